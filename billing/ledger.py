@@ -1,18 +1,19 @@
 """What a ledger must do. `Ledger` and `Keys` are required; the other protocols add features.
 
 Every method answers or raises `Unavailable` within `TIMEOUT_SECONDS`, and is safe to call from many
-tasks and processes at once.
+tasks and processes at once. `totals` and `snapshot` work in steps, each with that much time.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Literal, Protocol, runtime_checkable
 
 from msgspec import UNSET, Struct, UnsetType
 
-from billing.records import Entry, Grant, Hold, Key, Settlement, Total, TransferKind, Wallet
+from billing.records import Entry, Grant, Hold, Key, Record, Settlement, Total, TransferKind, Wallet
 
 TIMEOUT_SECONDS = 1.5
 LEASE_SECONDS = 30.0
+FORMAT_VERSION = 1  # of what the built-in ledgers store
 
 
 class Ledger(Protocol):
@@ -39,7 +40,10 @@ class Ledger(Protocol):
         """Extend the leases of those holds that are still open."""
 
     async def settle(self, settlement: Settlement) -> Wallet:
-        """End a hold, and take and record its charge, once, even if the hold has lapsed."""
+        """End a hold, and take and record its charge, once, even if the hold has lapsed.
+
+        Raises `UnknownAccount`.
+        """
 
     async def maintain(self) -> None:
         """Release and record lapsed holds. Every proxy calls this every few seconds."""
@@ -99,10 +103,17 @@ class Feed(Protocol):
     """Every entry, at least once, for each named reader, however many proxies read."""
 
     async def subscribe(self, readers: Sequence[str]) -> None:
-        """Declare the readers. Nothing is folded away until each of them has taken it."""
+        """Declare the readers. Nothing is folded away until each of them has taken it.
+
+        A new reader starts at the oldest entry. One that is left out keeps its place, but soon stops
+        holding up the folding.
+        """
 
     async def take(self, reader: str, limit: int = 100) -> tuple[list[Entry], str]:
-        """Entries that the reader has not confirmed, each account's in order, and a receipt for them."""
+        """Entries that the reader has not confirmed, each account's in order, and a receipt for them.
+
+        They are withheld from other ledger objects for `lease_seconds`. This one may take them again.
+        """
 
     async def confirm(self, reader: str, receipt: str) -> None: ...
 
@@ -114,3 +125,21 @@ class Memos(Protocol):
     async def remember(self, account: str, memos: Mapping[str, str], seconds: int) -> None: ...
 
     async def recall(self, account: str, names: Sequence[str]) -> list[str | None]: ...
+
+
+@runtime_checkable
+class Portable(Protocol):
+    """What `billing.audit` and `billing.archive` need."""
+
+    currency: str
+
+    def snapshot(self) -> AsyncGenerator[Sequence[Record], None]:
+        """All that the ledger holds, in pages: wallets and holds, entries oldest first, and keys last.
+
+        An account's wallet, holds and entries are of one instant, even under traffic.
+        """
+
+    async def is_empty(self) -> bool: ...
+
+    async def restore(self, records: Sequence[Record]) -> None:
+        """Store the next page of another ledger's snapshot."""

@@ -63,7 +63,7 @@ class Hold(Struct):
     (`billing.rules.size`). A cap that the caller named is all three caps at once.
     """
 
-    id: str
+    id: str  # unique across accounts
     account: str
     key_id: str
     model: str
@@ -116,7 +116,10 @@ TransferKind = Literal["credit", "refund", "adjustment"]
 
 
 class Entry(Struct, frozen=True, omit_defaults=True):
-    """A line of an account's history. The amounts of an account's entries add up to its balance."""
+    """A line of an account's history. The amounts of an account's entries add up to its balance.
+
+    A folded entry stands for a day's usage entries, and has the time of the latest of them.
+    """
 
     id: str
     account: str
@@ -127,6 +130,14 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     charge: Charge | None = None  # of usage
     uncovered: int = 0  # the part of the charge that the wallet could not pay
     held: int = 0  # what a lapsed hold had set aside
+
+    @staticmethod
+    def transfer_id(account: str, reference: str) -> str:
+        """The id of a transfer's entry. A usage entry has its hold's id, and a lapse that plus `LAPSE`."""
+        return "tx_" + hashlib.sha256(f"{len(account)}:{account}{reference}".encode()).hexdigest()[:32]
+
+
+LAPSE = ":lapse"
 
 
 class Total(Struct):
@@ -144,3 +155,48 @@ class Total(Struct):
     cost: int = 0
     provider_cost: int = 0
     uncovered: int = 0
+
+
+class Window(Struct, array_like=True):
+    """How much of one limit a key has taken, from `starts_ms` until just before `ends_ms`."""
+
+    starts_ms: int
+    ends_ms: int
+    used: int = 0
+    held: int = 0
+
+
+class Counters(Struct):
+    """The latest window of each of a key's limits."""
+
+    key_id: str
+    account: str
+    windows: dict[LimitName, Window] = {}
+
+
+class OpenHold(Struct):
+    """A hold as a ledger keeps it."""
+
+    id: str
+    account: str
+    key_id: str
+    cap: int
+    amount: int
+    expires_ms: int
+    claims: dict[LimitName, tuple[int, int]] = {}  # the end of the window, and how much is held in it
+
+
+class Memo(Struct, frozen=True):
+    account: str
+    name: str
+    value: str
+    expires_ms: int
+
+
+class Bookmark(Struct, frozen=True):
+    """In a snapshot: this reader of the feed has confirmed every entry that came before."""
+
+    reader: str
+
+
+Record = Wallet | OpenHold | Entry | Bookmark | Total | Counters | Memo | Key

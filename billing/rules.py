@@ -1,10 +1,15 @@
-"""The arithmetic of holds, for every ledger written in Python. Redis has the same in Lua."""
+"""The arithmetic of wallets and holds, for every ledger written in Python. Redis has the same in Lua."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from billing.errors import Refused, TooRough
-from billing.records import Grant, Hold, LimitName
+from msgspec import UNSET
+from msgspec.structs import asdict, replace
+
+from billing.errors import Conflict, OutOfRange, Refused, TooRough
+from billing.ledger import Terms
+from billing.money import MAX_BALANCE, MAX_CREDIT_LIMIT, format_amount
+from billing.records import Grant, Hold, LimitName, TransferKind, Wallet
 
 CALL_SHARE = 20  # a call that names no cap aims to hold at most a twentieth of a budget
 ROUGH_SHARE = 100  # a rough input bound may take at most a hundredth of what is free
@@ -68,3 +73,46 @@ def size(hold: Hold, budgets: list[Budget]) -> Grant:
 def collectable(cost: int, hold_amount: int, available: int) -> int:
     """How much of a cost can be taken: its own hold, then what no other call holds."""
     return max(0, min(cost, hold_amount + available))
+
+
+def check_transfer(account: str, amount: int, kind: TransferKind) -> None:
+    """Refuse a transfer that no wallet could take."""
+    if not account or "\0" in account:
+        raise ValueError("an account's name must not be empty or hold a NUL")
+    if amount < 0 and kind != "adjustment":
+        raise OutOfRange(f"a {kind} cannot be negative: use an adjustment")
+    if abs(amount) > MAX_BALANCE:
+        raise OutOfRange(f"an amount cannot pass {format_amount(MAX_BALANCE)}")
+
+
+def check_replay(amount: int, kind: str, first_amount: int, first_kind: str) -> None:
+    """A reference may come again only with the transfer that it first came with."""
+    if (amount, kind) != (first_amount, first_kind):
+        raise Conflict(
+            f"this reference was used for another transfer: {first_kind} of {format_amount(first_amount)}"
+        )
+
+
+def after_transfer(wallet: Wallet, amount: int) -> Wallet:
+    if wallet.balance + amount > MAX_BALANCE:
+        raise OutOfRange(f"a balance cannot pass {format_amount(MAX_BALANCE)}")
+    if wallet.available + amount < 0:
+        raise OutOfRange(f"only {format_amount(wallet.available)} is available to take away")
+    return replace(wallet, balance=wallet.balance + amount)
+
+
+def check_terms(terms: Terms) -> None:
+    """Refuse terms that no wallet could take."""
+    if terms.credit_limit is not UNSET and not 0 <= terms.credit_limit <= MAX_CREDIT_LIMIT:
+        raise OutOfRange(f"a credit limit must be from 0 to {format_amount(MAX_CREDIT_LIMIT)}")
+    if isinstance(terms.markup, int) and abs(terms.markup) > MAX_BALANCE:
+        raise OutOfRange(f"a markup cannot pass {format_amount(MAX_BALANCE)} percent")
+
+
+def after_terms(wallet: Wallet, terms: Terms) -> Wallet:
+    changed = replace(wallet, **{name: value for name, value in asdict(terms).items() if value is not UNSET})
+    if changed.available < 0:
+        raise OutOfRange(
+            f"the credit limit must cover the {format_amount(wallet.held - wallet.balance)} owed and held"
+        )
+    return changed

@@ -1,0 +1,1 @@
+"""The ledger that SQLite and PostgreSQL share. Each supplies only a `Database`."""
