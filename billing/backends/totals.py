@@ -11,11 +11,12 @@ from msgspec.structs import astuple
 
 from billing.ledger import Dimension
 from billing.limits import DAY_MS
-from billing.money import MAX_BALANCE
+from billing.money import MAX_BALANCE, MAX_CREDIT_LIMIT
 from billing.records import Charge, Total
 
 DIMENSIONS: tuple[Dimension, ...] = ("day", "account", "key_id", "model")
 FIGURES = Total.__struct_fields__[len(DIMENSIONS) :]
+_MOST = MAX_BALANCE + MAX_CREDIT_LIMIT
 
 # daily: by day, account, key and model. monthly: the same, by month. site: by day and model alone.
 Grain = Literal["daily", "monthly", "site"]
@@ -69,7 +70,7 @@ def figures(charge: Charge, uncovered: int = 0) -> tuple[int, ...]:
         uncovered,
     )
     # An absurd count from a provider must not overflow a total, and so fail the settlement.
-    return row if max(row) <= MAX_BALANCE else tuple(min(figure, MAX_BALANCE) for figure in row)
+    return row if max(row) <= _MOST else tuple(min(figure, _MOST) for figure in row)
 
 
 def split(total: Total) -> tuple[tuple[str, ...], tuple[int, ...]]:
