@@ -17,6 +17,10 @@ class Unusable(LedgerError):
     """The URL, the server's settings, the currency or the stored format rules this ledger out."""
 
 
+class BadArchive(Unusable):
+    """The file is not a whole export that this ledger can take. Nothing was imported."""
+
+
 class UnknownAccount(LedgerError):
     """No credit has opened this account."""
 

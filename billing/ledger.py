@@ -134,9 +134,10 @@ class Portable(Protocol):
     currency: str
 
     def snapshot(self) -> AsyncGenerator[Sequence[Record], None]:
-        """All that the ledger holds, in pages: wallets and holds, entries oldest first, and keys last.
+        """All that the ledger holds, in pages: wallets and holds, then entries oldest first, then the rest.
 
-        An account's wallet, holds and entries are of one instant, even under traffic.
+        An account's wallet, holds and entries are of one instant, even under traffic. Keys come last,
+        so that nobody can spend from an unfinished import.
         """
 
     async def is_empty(self) -> bool: ...
