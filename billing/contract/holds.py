@@ -1,0 +1,144 @@
+"""Reserving, settling and lapsing."""
+
+import asyncio
+
+import pytest
+from msgspec.structs import replace
+
+from billing.contract.kit import (
+    ACCOUNT,
+    SHORT_LEASE,
+    Connect,
+    Fixtures,
+    abandon,
+    charging,
+    fund,
+    hold_of,
+    money,
+    releasing,
+)
+from billing.errors import Refused, TooRough
+from billing.ledger import Backend
+from billing.records import Grant, Wallet
+
+
+class HoldsContract(Fixtures):
+    async def test_a_hold_is_taken_once_and_charged_once(self, ledger: Backend, connect: Connect) -> None:
+        await fund(ledger, 1000)
+        proxies, hold = [ledger, await connect()] * 3, hold_of(100, step=2)
+        assert set(await asyncio.gather(*(each.reserve(hold) for each in proxies))) == {Grant(10, 120)}
+        assert await money(ledger) == (1000, 120)
+        settlement = charging(hold, 45)
+        assert set(await asyncio.gather(*(each.settle(settlement) for each in proxies))) == {
+            Wallet(ACCOUNT, 955)
+        }
+
+    async def test_a_release_is_free_and_gives_back_only_its_own(self, ledger: Backend) -> None:
+        await fund(ledger, 1000)
+        await ledger.reserve(hold := hold_of(100))
+        await ledger.reserve(hold_of(7))
+        for settlement in releasing(hold), releasing(hold), releasing(hold_of(5)):
+            assert await ledger.settle(settlement) == Wallet(ACCOUNT, 1000, 7)
+
+    async def test_a_wallet_for_three_holds_grants_three(self, ledger: Backend, connect: Connect) -> None:
+        await fund(ledger, 399)
+        proxies = [ledger, await connect()] * 100
+        outcomes = await asyncio.gather(
+            *(each.reserve(hold_of(100)) for each in proxies), return_exceptions=True
+        )
+        assert outcomes.count(Grant(10, 100)) == 3
+        assert sum(isinstance(outcome, Refused) for outcome in outcomes) == 197
+        assert await money(ledger) == (399, 300)
+
+    async def test_a_refusal_says_whether_waiting_would_help(self, ledger: Backend) -> None:
+        await fund(ledger, 100)
+        await ledger.reserve(hold_of(60))
+        for needed, busy in (41, True), (100, True), (101, False), (10**18 + 1, False):
+            with pytest.raises(Refused) as raised:
+                await ledger.reserve(hold_of(needed))
+            refusal = raised.value
+            assert (refusal.budget, refusal.needed, refusal.available, refusal.busy) == (
+                "wallet",
+                needed,
+                40,
+                busy,
+            )
+        assert await money(ledger) == (100, 60)
+
+    async def test_an_unnamed_cap_is_fitted_to_the_balance(self, ledger: Backend) -> None:
+        for balance, cap in (10**9, 5000), (202_000, 1000), (50_000, 400), (2100, 200), (260, 16):
+            await fund(ledger, balance, account := str(balance))
+            hold = hold_of(100, account, step=10, least_cap=16, usual_cap=400, most_cap=5000)
+            assert await ledger.reserve(hold) == Grant(cap, 100 + cap * 10)
+
+    async def test_other_holds_never_lower_a_cap(self, ledger: Backend) -> None:
+        await fund(ledger, 200_000)
+        await ledger.reserve(hold_of(185_000))
+        hold = hold_of(0, step=10, least_cap=16, usual_cap=400, most_cap=5000)
+        assert (await ledger.reserve(hold)).cap == 1000
+        with pytest.raises(Refused) as raised:
+            await ledger.reserve(replace(hold, id="second"))
+        assert (raised.value.cap, raised.value.busy) == (1000, True)
+
+    async def test_a_rough_hold_is_taken_only_as_a_trifle(self, ledger: Backend) -> None:
+        await fund(ledger, 10_000)
+        for hold in hold_of(101, rough=True), hold_of(1, step=1000, rough=True):
+            with pytest.raises(TooRough):
+                await ledger.reserve(hold)
+        assert await ledger.reserve(hold_of(100, rough=True)) == Grant(10, 100)
+
+    async def test_an_overrun_takes_what_is_free_but_not_what_others_hold(self, ledger: Backend) -> None:
+        await fund(ledger, 100)
+        first, second = hold_of(10), hold_of(30)
+        await ledger.reserve(first)
+        await ledger.reserve(second)
+        assert await ledger.settle(charging(first, 10**25)) == Wallet(ACCOUNT, 30, 30)
+        assert await ledger.settle(charging(second, 31)) == Wallet(ACCOUNT, 0, 0)
+
+    async def test_a_lapsed_hold_is_free_until_it_is_settled(self, ledger: Backend, connect: Connect) -> None:
+        await fund(ledger, 100)
+        await ledger.reserve(hold_of(5))
+        await abandon(await connect(lease_seconds=SHORT_LEASE), hold := hold_of(60))
+        assert await money(ledger) == (100, 5)
+        for _ in range(2):
+            assert await ledger.settle(charging(hold, 20)) == Wallet(ACCOUNT, 80, 5)
+
+    async def test_a_charge_whose_hold_was_lost_is_taken_once(self, ledger: Backend) -> None:
+        await fund(ledger, 100)
+        settlement = charging(hold_of(60), 20)
+        for _ in range(2):
+            assert await ledger.settle(settlement) == Wallet(ACCOUNT, 80)
+
+    async def test_renewal_keeps_open_holds_and_revives_none(self, ledger: Backend, connect: Connect) -> None:
+        await fund(ledger, 100)
+        hasty = await connect(lease_seconds=0.2)
+        kept, dropped, ended = hold_of(1), hold_of(2), hold_of(4)
+        await asyncio.gather(*map(hasty.reserve, (kept, dropped, ended)))
+        await ledger.settle(releasing(ended))
+        await ledger.renew([kept, ended])
+        await ledger.renew([])
+        await asyncio.sleep(0.21)
+        await ledger.maintain()
+        assert await money(ledger) == (100, 1)
+
+    async def test_a_reserve_that_comes_after_its_end_does_not_last(
+        self, ledger: Backend, connect: Connect
+    ) -> None:
+        await fund(ledger, 100)
+        dying = await connect(lease_seconds=SHORT_LEASE)
+        charged, released = hold_of(10), hold_of(20)
+        for hold, settlement in (charged, charging(charged, 3)), (released, releasing(released)):
+            await ledger.reserve(hold)
+            await ledger.settle(settlement)
+            await abandon(dying, hold)
+            await abandon(dying, hold)
+            assert await ledger.settle(settlement) == Wallet(ACCOUNT, 97)
+
+    async def test_a_caller_that_is_cancelled_disturbs_no_other(self, ledger: Backend) -> None:
+        await fund(ledger, 100)
+        holds = [hold_of(1), hold_of(2), hold_of(4)]
+        first, second, third = (asyncio.ensure_future(ledger.reserve(hold)) for hold in holds)
+        await asyncio.sleep(0)
+        second.cancel()
+        assert (await first, await third) == (Grant(10, 1), Grant(10, 4))
+        assert await ledger.settle(releasing(holds[1])) == Wallet(ACCOUNT, 100, 5)
