@@ -11,6 +11,10 @@ MAX_CREDIT_LIMIT = 1_000_000 * UNIT
 _NUMBER = re.compile(r"[+-]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})([eE][+-]?\d{1,2})?", re.ASCII)
 
 
+class Amount(int):
+    """Nanos, in a field that people write as a decimal."""
+
+
 def parse_amount(text: str) -> int:
     """Read a decimal such as "12.50" or "1e-6" exactly. Nothing is rounded or guessed."""
     text = text.strip()

@@ -60,7 +60,7 @@ def to_nanos(worth: int, markup: int = 0) -> int:
 Card = tuple[tuple[int, Rates], ...]
 
 # What a service tier with no card of its own may cost, as a percentage of the standard rates.
-_UNPRICED_TIERS = {"priority": 250, "fast": 600, "ultrafast": 600}
+_UNPRICED_TIERS = {"priority": 250, "fast": 250, "ultrafast": 600}
 
 
 class Price(Struct, frozen=True):
@@ -70,6 +70,12 @@ class Price(Struct, frozen=True):
     fees: Mapping[str, int] = {}  # nanos per call of a hosted tool; "request" is due on every call
     writes_priced: bool = False  # a cache-write rate was given, so writes can happen unasked
     source: str = "config"
+
+    def tier_named(self, reported: str) -> str:
+        """The tier to bill and record for the one that a provider reports."""
+        if reported == "priority" and reported not in self.cards and "fast" in self.cards:
+            return "fast"  # OpenAI reports the one as the other
+        return reported if reported in self.cards or reported in _UNPRICED_TIERS else STANDARD
 
     def rates(self, prompt_tokens: int, tier: str = STANDARD) -> Rates:
         """The rates for a whole request, output included, which the size of its prompt selects."""
@@ -88,7 +94,7 @@ class Price(Struct, frozen=True):
         input_rate = output_rate = 0
         # A provider may serve any tier as the standard one.
         for name in {tier, STANDARD}:
-            for above, rates in self.cards[name]:
+            for above, rates in self.cards.get(name, ()):
                 if above <= prompt_tokens:
                     write = rates.cache_write if writes or self.writes_priced else 0
                     long_write = rates.cache_write_1h if long_writes else 0
