@@ -1,0 +1,91 @@
+"""Whether one deployment can honour a request, and may."""
+
+from collections import Counter
+
+from billing.prices import STANDARD
+from proxy.checks import strict
+from proxy.conversation import Gate, Media, Request
+from proxy.dialects.base import ProviderDialect
+from proxy.dialects.writing import SAMPLING, is_neutral
+from proxy.errors import Invalid, Unsupported
+from proxy.models import Target
+
+
+def admit(request: Request, target: Target, dialect: ProviderDialect) -> None:
+    """Raise Invalid, naming the field, unless it can. What one dialect lacks is for its writer to refuse."""
+    if request.dialect != dialect.name:
+        _check_crossing(request, target, dialect)
+    for gate in request.gates:
+        if not gate.optional and not target.allows(gate.name):
+            raise _not_allowed(gate, target)
+    if request.tier != STANDARD and request.tier not in target.price.cards:
+        setting = f"models.{target.model}.price.tiers.{request.tier[:40]}"
+        raise Invalid(
+            request.tier_at, f"has no price: the operator can give one as `{setting}`", "not_allowed"
+        )
+    if request.dialect != dialect.name and request.native:
+        raise Unsupported(request.native[0], target.model, f"its provider does not speak {request.dialect}")
+    if request.cap is not None and request.cap < dialect.least_cap:
+        raise Unsupported(request.cap_at, target.model, f"the least that it takes is {dialect.least_cap}")
+    _check_abilities(request, target)
+    _check_strict(request, target)
+
+
+def _check_crossing(request: Request, target: Target, dialect: ProviderDialect) -> None:
+    if request.dialect == "embeddings":
+        raise Invalid("model", f"{target.model!r} is served by a provider that has no embeddings here")
+    if request.stored:
+        raise Unsupported(request.stored[0][1], target.model, "it keeps no state, so send the whole history")
+    for turn in request.turns if request.media else ():
+        for part in turn.parts:
+            if type(part) is Media and turn.role != "user":
+                raise Unsupported(part.at, target.model, "it takes files only from the user or from a tool")
+
+
+def _not_allowed(gate: Gate, target: Target) -> Invalid:
+    name = gate.name[:100]
+    setting = f"hosted_tools: {{{name}: FEE_PER_CALL}}" if gate.hosted else f"allow: [{name}]"
+    problem = f"asks for {name!r}, whose cost this proxy cannot bound"
+    fix = f"the operator can allow it with `models.{target.model}.{setting}`"
+    return Invalid(gate.at, f"{problem}: {fix}", "not_allowed")
+
+
+def _check_abilities(request: Request, target: Target) -> None:
+    profile = target.profile
+    if not profile.temperature:
+        for name, (value, at) in request.settings.items():
+            if name in SAMPLING and not is_neutral(name, value):
+                raise Unsupported(at, target.model)
+    if not profile.forced_tool_choice and request.choice and request.choice.mode == "required":
+        raise Unsupported("tool_choice", target.model, "it cannot be made to call a tool")
+    thinking = request.thinking
+    if thinking and not thinking.optional and thinking.effort != "none" and profile.reasoning == "never":
+        raise Unsupported(thinking.at, target.model, "it does not reason")
+
+
+def _check_strict(request: Request, target: Target) -> None:
+    profile = target.profile
+    rules = profile.schema_rules if profile.strict else "checked"
+    all_required = request.dialect != "messages"  # whose strict mode has optional properties
+    counts: Counter[str] | None = None
+    for tool in request.tools:
+        if tool.strict:
+            if not profile.strict and not target.config.check_arguments:
+                advice = f"send false, or the operator can set `models.{target.model}.check_arguments: true`"
+                raise Unsupported(f"{tool.at}.strict", target.model, advice)
+            found = strict.check_schema(tool.schema, tool.schema_at, rules, all_required)
+            if strict.RULES[rules].per_request:
+                counts = (counts or Counter()) + found + Counter({"strict tools": 1})
+    if counts:
+        strict.check_counts(counts, strict.RULES[rules].per_request, "tools")
+    wanted = request.format
+    if wanted and wanted.strict and wanted.schema is not None:
+        if not profile.strict:
+            at = (
+                wanted.at
+                if request.dialect == "messages"
+                else wanted.schema_at.removesuffix("schema") + "strict"
+            )
+            raise Unsupported(at, target.model, "it cannot enforce a schema")
+        found = strict.check_schema(wanted.schema, wanted.schema_at, rules, all_required)
+        strict.check_counts(found, strict.RULES[rules].per_request, wanted.schema_at)

@@ -1,0 +1,112 @@
+"""Every key of the config. docs/configuration.md describes them."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from billing.money import Amount
+from proxy.profiles import Count, Positive
+
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Name = Annotated[str, Meta(min_length=1, max_length=2048)]
+
+
+class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class ProviderConfig(Section, frozen=True):
+    type: Literal["openai", "openai-compatible", "azure", "anthropic", "bedrock", "gemini", "mock"]
+    base_url: Name | None = None
+    api_key: Name | None = None
+    region: Annotated[str, Meta(pattern=r"^[a-z0-9-]+$")] | None = None
+    headers: dict[str, str] = {}
+    proxy: Name | None = None
+    connect_timeout: Seconds = 5
+    idle_timeout: Seconds = 600
+
+
+class RatesConfig(Section, frozen=True):
+    """Per million tokens."""
+
+    input: Amount
+    output: Amount | None = None
+    cache_read: Amount | None = None
+    cache_write: Amount | None = None
+    cache_write_1h: Amount | None = None
+
+
+class LongContextConfig(RatesConfig, frozen=True, kw_only=True):
+    above: Positive
+
+
+class CardConfig(RatesConfig, frozen=True):
+    long_context: LongContextConfig | None = None
+
+
+class PriceConfig(CardConfig, frozen=True):
+    request: Amount | None = None
+    tiers: dict[str, CardConfig] = {}
+
+
+class DeploymentConfig(Section, frozen=True):
+    provider: Name
+    id: Name | None = None
+    weight: Annotated[float, Meta(ge=0, le=10**6)] = 1
+    price: PriceConfig | None = None
+    dialect: Literal["chat", "responses"] | None = None
+
+
+class Traits(Section, frozen=True):
+    """Overrides of the family's profile."""
+
+    context_window: Positive | None = None
+    max_output_tokens: Positive | None = None
+    strict: bool | None = None
+    forced_tool_choice: bool | None = None
+    named_tool_choice: bool | None = None
+    temperature: bool | None = None
+    reasoning: Literal["never", "effort", "budget", "adaptive"] | None = None
+    reasons_unasked: bool | None = None
+    cache_marks: bool | None = None
+    token_margin: Annotated[float, Meta(ge=1, le=10)] | None = None
+    base_tokens: Count | None = None
+    tool_prompt_tokens: Count | None = None
+    image_tokens: Count | None = None
+
+
+class ModelConfig(Traits, frozen=True):
+    provider: Name | None = None
+    id: Name | None = None
+    dialect: Literal["chat", "responses"] | None = None
+    family: Name | None = None
+    price: PriceConfig | None = None
+    markup_percent: Amount | None = None
+    hosted_tools: dict[str, Amount] = {}
+    allow: list[str] = []
+    check_arguments: bool = False
+    deployments: list[DeploymentConfig] = []
+    fallbacks: list[str] = []
+    retries: Annotated[int, Meta(ge=0, le=10)] = 0
+
+
+class StageConfig(Section, frozen=True):
+    use: Name
+    options: dict[str, Any] = {}
+
+
+DEFAULT_CHAIN = ("auth", "validator", "estimator", "wallet", "transcoder")
+
+
+class Config(Section, frozen=True):
+    providers: dict[str, ProviderConfig]
+    models: dict[str, ModelConfig]
+    ledger: Name | None = None
+    currency: Annotated[str, Meta(pattern=r"^[A-Za-z]{3,12}$")] = "USD"
+    state_dir: Name = ".tokentill"
+    admin_token: Name | None = None
+    chain: tuple[str | StageConfig, ...] = DEFAULT_CHAIN
+    log_requests: bool = True
+    traces: bool = False
+    keep_alive_seconds: Seconds = 15
+    drain_seconds: Seconds = 120

@@ -1,0 +1,147 @@
+"""What a dialect provides. None of it does I/O."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from billing.prices import STANDARD
+from billing.usage import Usage
+from proxy.conversation import Request
+from proxy.errors import ApiError, ProviderError
+from proxy.events import Event
+from proxy.framing import Framer, sse
+from proxy.jsonio import Json
+from proxy.models import Target
+
+_MAX_COUNT = 10**9
+
+
+def count(value: Any) -> int:
+    """A token count from a provider. What cannot be one counts as absent."""
+    return int(value) if type(value) in (int, float) and 0 <= value <= _MAX_COUNT else 0
+
+
+def text(value: Any) -> str:
+    """A string from a provider, where null means none."""
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        raise TypeError("not a string")
+    return value
+
+
+def cached_inside(prompt: int, read: int, written: int, written_long: int = 0) -> Usage:
+    """Buckets from a prompt count that includes the cache counts, which some hosts overstate."""
+    read = min(read, prompt)
+    written = min(written, prompt - read)
+    written_long = min(written_long, written)
+    return Usage(prompt - read - written, read, written - written_long, written_long)
+
+
+def unfinished(reason: object) -> ProviderError:
+    return ProviderError(
+        "provider_bad_output", f"The model did not produce a usable answer ({reason!s:.60})."
+    )
+
+
+class Decoder(ABC):
+    """Reads one provider reply. On malformed input it may raise any of `MALFORMED`."""
+
+    framer: ClassVar[Callable[[], Framer]] = sse.SseFramer
+    mirrors: ClassVar[bool] = False  # in its own dialect, every frame passes through
+
+    def __init__(self, request: Request, same_dialect: bool) -> None:
+        self.request = request
+        self.same_dialect = same_dialect
+        self.head: Json = {}  # the reply's own id and the like, for a caller of the same dialect
+        self.echo: bytes | None = None  # the last frame's data, if such a caller can have it as it is
+        self.usage: Usage | None = None
+        self.usage_is_final = False
+        self.hosted_calls: dict[str, int] = {}
+        self.tier = STANDARD
+        self.stored_ids: list[str] = []  # of what the provider now keeps
+        self.runs_on = False  # the provider goes on working after this reply
+        self.failure: ProviderError | None = None
+        self.done = False  # no more frames are due
+
+    @abstractmethod
+    def frame(self, name: bytes, data: bytes) -> list[Event]:
+        """Decode one frame of a stream."""
+
+    @abstractmethod
+    def whole(self, body: bytes) -> list[Event]:
+        """Decode an unstreamed reply."""
+
+    def report(self, usage: Usage) -> None:
+        if usage.total:  # all zeros means unknown, not free
+            self.usage = usage
+
+    def hosted_call(self, name: str) -> None:
+        self.hosted_calls[name] = self.hosted_calls.get(name, 0) + 1
+
+    def fail(self, status: int, message: object) -> list[Event]:
+        """The provider reported an error under HTTP 200."""
+        self.failure = ProviderError.from_status(status, str(message))
+        self.done = True
+        return []
+
+
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+class Encoder(ABC):
+    """Writes one reply for a caller."""
+
+    def __init__(self, request: Request, source: Decoder, request_id: str, model: str) -> None:
+        self.request = request
+        self.source = source
+        self.suffix = request_id.partition("_")[2]
+        self.model = model
+
+    @abstractmethod
+    def whole(self, events: list[Event], usage: Usage) -> bytes:
+        """An unstreamed reply."""
+
+    @abstractmethod
+    def stream(self, events: list[Event]) -> bytes:
+        """The frames for these events, after those that open the stream."""
+
+    @abstractmethod
+    def end(self, usage: Usage) -> bytes:
+        """The frames that close a good stream."""
+
+    @abstractmethod
+    def error(self, error: ApiError) -> bytes:
+        """The frames that close a failed stream."""
+
+    def echo(self, name: bytes, data: bytes) -> bytes:
+        return sse.event(name, data)
+
+
+class CallerDialect(Struct, frozen=True):
+    name: str
+    path: str
+    read: Callable[[Json, Mapping[bytes, bytes]], Request]
+    encoder: type[Encoder] | None  # None if every reply passes through
+    error_body: Callable[[ApiError], Json]
+    id_headers: tuple[bytes, ...] = (b"x-request-id",)
+
+
+class Draft(Struct):
+    """A provider request that lacks only its output cap."""
+
+    body: Json
+    headers: dict[str, str] = {}
+
+
+class ProviderDialect(Struct, frozen=True):
+    name: str
+    path: Callable[[str, bool], str]  # from the model's id, and whether to stream
+    write: Callable[[Request, Target], Draft]  # raises Invalid for what it cannot honour
+    set_cap: Callable[[Json, Target, int], None]
+    decoder: type[Decoder]
+    least_cap: int = 1
+    cancels: bool = True  # closing a stream stops the provider's meter
+    blames_operator: Callable[[str], bool] = lambda _: False  # for a 400 that is about our account

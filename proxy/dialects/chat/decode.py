@@ -1,0 +1,233 @@
+"""A Chat provider's reply, with all the ways in which hosts stray from OpenAI's shape."""
+
+from typing import Any
+
+import orjson
+
+from proxy.conversation import Request
+from proxy.dialects import openai
+from proxy.dialects.base import Decoder, count, text, unfinished
+from proxy.events import (
+    Arguments,
+    CallStart,
+    Choice,
+    Event,
+    Extras,
+    Finish,
+    Reason,
+    Signature,
+    TextDelta,
+    ThoughtDelta,
+)
+from proxy.jsonio import Json, loads, to_text
+
+_REASONS: dict[str, Reason] = {
+    "tool_calls": "tool_calls",
+    "length": "length",
+    "model_length": "length",
+    "max_tokens": "length",
+    "content_filter": "content_filter",
+    "sensitive": "content_filter",
+}
+_FAILED = ("error", "abort", "network_error", "insufficient_system_resource")
+_TIERS = ("default", "flex", "scale", "priority", "fast")
+_HEAD = {"id": str, "created": int, "model": str}
+_REPLY_FIELDS = frozenset({*_HEAD, "object", "choices", "usage", "x_groq", "usage_breakdown", "obfuscation"})
+_CHOICE_FIELDS = frozenset({"index", "delta", "message", "finish_reason"})
+_MESSAGE_FIELDS = frozenset({"role", "content", "refusal", "tool_calls", "reasoning", "reasoning_content"})
+
+
+class _Call:
+    """A call as its fragments arrive. It is announced once it has a name."""
+
+    def __init__(self, call_id: str) -> None:
+        self.id = call_id
+        self.index: int | None = None
+        self.early_arguments = ""
+
+
+class _Choice:
+    def __init__(self) -> None:
+        self.calls: dict[int | None, _Call] = {}  # by the provider's index; None is the latest
+        self.announced = 0
+        self.details: list[Any] = []
+        self.label = ""
+
+
+class ChatDecoder(Decoder):
+    def __init__(self, request: Request, same_dialect: bool) -> None:
+        super().__init__(request, same_dialect)
+        self._choices: dict[int, _Choice] = {}
+        self._index = -1
+        self._finished = False
+        self._sound_id: str | None = None  # set while the chunks' envelopes need no repair
+        for gate in request.gates:
+            if gate.hosted:  # these replies do not say whether it ran
+                self.hosted_call(gate.name)
+
+    def frame(self, name: bytes, data: bytes) -> list[Event]:
+        self.echo = None
+        if data.strip() == b"[DONE]":
+            self.done = self.usage_is_final = True
+            # One host never gives a reason. Its usage shows that the answer is whole.
+            return [Finish("stop")] if self.usage and not self._finished else []
+        chunk = orjson.loads(data)
+        if event := self._plain(chunk):
+            self.echo = data
+            return [event]
+        return self._decode(chunk, "delta")
+
+    def whole(self, body: bytes) -> list[Event]:
+        self._finished = True
+        return self._decode(loads(body), "message")
+
+    def _plain(self, chunk: Json) -> Event | None:
+        """The event of a chunk that is just a piece of text or of arguments, in exactly OpenAI's shape."""
+        choices = chunk.get("choices")
+        if chunk.get("id", "") != self._sound_id or not choices or len(choices) > 1 or chunk.get("usage"):
+            return None
+        choice = choices[0]
+        delta = choice.get("delta")
+        if choice.get("finish_reason", "") is not None or choice.get("index") != self._index:
+            return None
+        if not delta or len(delta) > 1 or self._choices[self._index].details or chunk.get("error"):
+            return None
+        if type(content := delta.get("content")) is str and content:
+            return TextDelta(content)
+        match delta.get("tool_calls"):
+            case [{"index": int(index), "function": {"arguments": str(piece)} as function} as fragment]:
+                call = self._choices[self._index].calls.get(index)
+                if piece and call and call.index == index and len(fragment) == 2 and len(function) == 1:
+                    return Arguments(index, piece)
+        return None
+
+    def _decode(self, chunk: Json, holder: str) -> list[Event]:
+        events: list[Event] = []
+        self._read_envelope(chunk, events)
+        for choice in chunk.get("choices") or ():
+            self._read_choice(choice, holder, events)
+        if usage := chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"):
+            self.report(openai.read_usage(usage, "prompt_tokens", "completion_tokens"))
+            self.usage_is_final = self._finished or bool(chunk.get("error"))
+        if error := chunk.get("error"):
+            self.fail(*openai.stream_error(error))
+        return events
+
+    def _read_envelope(self, chunk: Json, events: list[Event]) -> None:
+        if tier := chunk.get("service_tier"):
+            self.tier = text(tier)
+        sound = chunk.get("object") == "chat.completion.chunk" and tier in (None, *_TIERS)
+        for name, kind in _HEAD.items():
+            if type(value := chunk.get(name)) is kind and value:
+                self.head.setdefault(name, value)
+            else:
+                sound = False
+        if chunk.get("choices"):
+            sound = sound and chunk.get("system_fingerprint", "") is not None
+            self._sound_id = (
+                self.head["id"] if sound or (not self.same_dialect and "id" in self.head) else None
+            )
+        if self.same_dialect and (extras := _extras(chunk, _REPLY_FIELDS)):
+            if tier not in _TIERS:
+                extras.pop("service_tier", None)
+            events.append(Extras("reply", extras))
+
+    def _read_choice(self, choice: Json, holder: str, events: list[Event]) -> None:
+        index = min(count(choice.get("index")), self.request.choices - 1)
+        if index != self._index:
+            self._index = index
+            events.append(Choice(index))
+        state = self._choices.get(index) or self._choices.setdefault(index, _Choice())
+        message = choice.get(holder) or {}
+        if self.same_dialect:
+            if extras := _extras(choice, _CHOICE_FIELDS):
+                events.append(Extras("choice", _with_whole_logprobs(extras)))
+            if extras := _extras(message, _MESSAGE_FIELDS):
+                events.append(Extras("message", _with_known_annotations(extras)))
+        else:
+            state.details += message.get("reasoning_details") or ()
+        self._read_message(message, state, holder == "message", events)
+        reason = text(choice.get("finish_reason"))
+        if reason in _FAILED:
+            self.failure = unfinished(reason)
+        elif reason or holder == "message":
+            self._finished = True
+            _sign(state, events)
+            legacy = reason == "function_call" and self.same_dialect
+            events.append(Finish("function_call" if legacy else _REASONS.get(reason, "stop")))
+
+    def _read_message(self, message: Json, state: _Choice, whole: bool, events: list[Event]) -> None:
+        for label in ("reasoning_content", "reasoning"):
+            if thought := message.get(label):
+                state.label = label
+                events.append(ThoughtDelta(text(thought), label))
+                break
+        content = message.get("content")
+        for part in content if isinstance(content, list) else ({"text": content},):
+            if thinking := part.get("thinking"):  # Mistral
+                pieces = [thinking] if isinstance(thinking, str) else [p.get("text") for p in thinking]
+                events += [ThoughtDelta(text(piece)) for piece in pieces if piece]
+            elif piece := text(part.get("text")):
+                _sign(state, events)
+                events.append(TextDelta(piece))
+        if refusal := text(message.get("refusal")):
+            events.append(TextDelta(refusal, refusal=True))
+        if not self.same_dialect and not _blank(legacy := message.get("function_call")):
+            self._read_fragment({"index": 0, "function": legacy}, state, whole, events)
+        for fragment in message.get("tool_calls") or ():
+            self._read_fragment(fragment, state, whole, events)
+
+    def _read_fragment(self, fragment: Json, state: _Choice, whole: bool, events: list[Event]) -> None:
+        freeform = fragment.get("type") == "custom" or "function" not in fragment
+        function = fragment.get("custom" if freeform else "function") or {}
+        call_id, name, key = text(fragment.get("id")), text(function.get("name")), fragment.get("index")
+        call = None if whole else state.calls.get(key)
+        # Hosts leave out the index, or give every call the same one.
+        renamed = bool(call and name and call.index is not None)
+        if call is None or (renamed and (call_id != call.id if call_id else key is None)):
+            call = state.calls[key] = state.calls[None] = _Call(call_id)
+        arguments = function.get("input" if freeform else "arguments")
+        piece = to_text(arguments) if isinstance(arguments, dict) else text(arguments)
+        if call.index is None:
+            call.id, piece = call.id or call_id, call.early_arguments + piece
+            if not name:
+                call.early_arguments = piece
+                return
+            extras = {"extra_content": extra} if (extra := fragment.get("extra_content")) else None
+            _sign(state, events, None if self.same_dialect else extras)
+            call.index, state.announced = state.announced, state.announced + 1
+            events.append(
+                CallStart(call.index, call.id, name, freeform, extras if self.same_dialect else None)
+            )
+        if piece:
+            events.append(Arguments(call.index, piece))
+
+
+def _sign(state: _Choice, events: list[Event], extras: Json | None = None) -> None:
+    """End the thought with what this host wants to see again."""
+    if state.details or extras:
+        details = {"reasoning_details": state.details} if state.details else {}
+        events.append(Signature(to_text(details | (extras or {})), state.label))
+        state.details = []
+
+
+def _extras(holder: Json, understood: frozenset[str]) -> Json:
+    if holder.keys() <= understood:
+        return {}
+    return {name: value for name, value in holder.items() if name not in understood and not _blank(value)}
+
+
+def _blank(value: Any) -> bool:
+    return not any(value.values()) if isinstance(value, dict) else not value
+
+
+def _with_whole_logprobs(extras: Json) -> Json:
+    if logprobs := extras.get("logprobs"):
+        extras["logprobs"] = {"content": None, "refusal": None, **logprobs}
+    return extras
+
+
+def _with_known_annotations(extras: Json) -> Json:
+    if notes := extras.get("annotations"):
+        extras["annotations"] = [note for note in notes if note.get("type") == "url_citation"]
+    return extras

@@ -1,0 +1,155 @@
+"""The canonical reply, for a Chat caller."""
+
+import time
+
+from billing.usage import Usage
+from proxy.conversation import Reasoning, Request
+from proxy.dialects import openai, seals
+from proxy.dialects.base import Decoder, Encoder
+from proxy.dialects.fold import Answer, fold
+from proxy.errors import ApiError
+from proxy.events import (
+    Arguments,
+    CallStart,
+    Choice,
+    Event,
+    Extras,
+    Finish,
+    TextDelta,
+    Thought,
+    ThoughtDelta,
+)
+from proxy.jsonio import Json, dumps
+
+_THOUGHT_FIELD = "reasoning_content"
+
+
+class ChatEncoder(Encoder):
+    def __init__(self, request: Request, source: Decoder, request_id: str, model: str) -> None:
+        super().__init__(request, source, request_id, model)
+        self._head: Json | None = None
+        self._index = 0
+        self._opened: set[int] = set()
+        self._extras: dict[str, Json] = {}  # waiting for the next chunk
+        self._call_extras: Json = {}
+        self._freeform: set[tuple[int, int]] = set()
+        self._seals = 0
+
+    def whole(self, events: list[Event], usage: Usage) -> bytes:
+        answers = fold(events)
+        reply = self._envelope("chat.completion") | {
+            "choices": [self._choice(index, answer) for index, answer in sorted(answers.items())],
+            "usage": _usage(usage),
+        }
+        return dumps(reply | answers[0].extras.get("reply", {}))
+
+    def _choice(self, index: int, answer: Answer) -> Json:
+        message: Json = {"role": "assistant", "content": None, "refusal": None}
+        for block in answer.blocks:
+            opening, text = block.opening, block.text
+            if isinstance(opening, CallStart):
+                message.setdefault("tool_calls", []).append(self._call(opening, text))
+            elif text:
+                field = _field(opening)
+                message[field] = (message.get(field) or "") + text
+            if block.reasoning and (detail := self._detail(block.reasoning)):
+                message.setdefault("reasoning_details", []).append(detail)
+        message |= answer.extras.get("message", {})
+        choice = {"index": index, "message": message, "logprobs": None, "finish_reason": answer.finish.reason}
+        return choice | answer.extras.get("choice", {})
+
+    def stream(self, events: list[Event]) -> bytes:
+        frames = []
+        for event in events:
+            if type(event) is TextDelta or type(event) is ThoughtDelta:
+                frames.append(self._chunk({_field(event): event.text}))
+            elif type(event) is Arguments:
+                freeform = (self._index, event.index) in self._freeform
+                piece = (
+                    {"custom": {"input": event.text}} if freeform else {"function": {"arguments": event.text}}
+                )
+                frames.append(self._chunk({"tool_calls": [{"index": event.index, **piece}]}))
+            elif type(event) is CallStart:
+                if event.freeform:
+                    self._freeform.add((self._index, event.index))
+                frames.append(self._chunk({"tool_calls": [{"index": event.index, **self._call(event, "")}]}))
+            elif type(event) is Thought and (detail := self._detail(event.reasoning)):
+                frames.append(self._chunk({"reasoning_details": [detail]}))
+            elif type(event) is Finish:
+                frames.append(self._chunk({}, event.reason))
+            elif type(event) is Extras:
+                self._extras[event.level] = self._extras.get(event.level, {}) | event.fields
+            elif type(event) is Choice:
+                frames.append(self._flush())
+                self._index = event.index
+                frames.append(self._open())
+        frames.append(self._flush())
+        return b"".join(frames)
+
+    def end(self, usage: Usage) -> bytes:
+        extras = self._extras.get("reply", {})
+        if self.request.include_usage:
+            extras["usage"] = _usage(usage)
+        elif "moderation" not in extras:
+            return b"data: [DONE]\n\n"
+        return b"data: %b\n\ndata: [DONE]\n\n" % dumps(self._envelope() | {"choices": []} | extras)
+
+    def error(self, error: ApiError) -> bytes:
+        return b"data: %b\n\n" % dumps(openai.error_body(error))
+
+    def _flush(self) -> bytes:
+        """A chunk for extras that came with nothing else."""
+        return self._chunk({}) if "message" in self._extras else b""
+
+    def _chunk(self, delta: Json, reason: str | None = None) -> bytes:
+        choice = {"index": self._index, "delta": delta, "finish_reason": reason}
+        chunk = {**self._envelope(), "choices": [choice]}
+        if extras := self._extras:
+            delta |= extras.get("message", {})
+            choice |= extras.get("choice", {})
+            chunk |= extras.get("reply", {})
+            self._extras = {}
+        frame = b"data: %b\n\n" % dumps(chunk)
+        return self._open() + frame
+
+    def _open(self) -> bytes:
+        if self._index in self._opened:
+            return b""
+        self._opened.add(self._index)
+        return self._chunk({"role": "assistant"})
+
+    def _envelope(self, kind: str = "chat.completion.chunk") -> Json:
+        if self._head is None:
+            ours = {
+                "id": f"chatcmpl-{self.suffix}",
+                "object": kind,
+                "created": int(time.time()),
+                "model": self.model,
+            }
+            self._head = ours | self.source.head if self.source.same_dialect else ours
+        return self._head
+
+    def _call(self, call: CallStart, arguments: str) -> Json:
+        kind, field = ("custom", "input") if call.freeform else ("function", "arguments")
+        extras, self._call_extras = call.extras or self._call_extras, {}
+        return {"id": call.id, "type": kind, kind: {"name": call.name, field: arguments}, **extras}
+
+    def _detail(self, reasoning: Reasoning) -> Json | None:
+        """Signed reasoning, in the fields that Chat clients know to replay."""
+        if not reasoning.signature:
+            return None
+        if reasoning.label == "thought_signature":  # it belongs on the next call
+            self._call_extras = {"extra_content": {"google": {"thought_signature": reasoning.signature}}}
+            return None
+        self._seals += 1
+        return {"type": "reasoning.encrypted", "data": seals.seal(reasoning), "index": self._seals - 1}
+
+
+def _field(event: TextDelta | ThoughtDelta) -> str:
+    if isinstance(event, TextDelta):
+        return "refusal" if event.refusal else "content"
+    return "reasoning" if event.label == "reasoning" else _THOUGHT_FIELD
+
+
+def _usage(usage: Usage) -> Json:
+    return openai.write_usage(usage, "prompt_tokens", "completion_tokens")

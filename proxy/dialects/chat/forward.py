@@ -1,0 +1,107 @@
+"""A Chat body on its way to a Chat provider: as the caller sent it, less what the provider would refuse."""
+
+from proxy.conversation import Request
+from proxy.dialects import fields, seals
+from proxy.dialects.turns import portable_id
+from proxy.jsonio import Json, to_text
+from proxy.models import Target
+
+_SDK_FIELDS = frozenset({"parsed", "annotations"})
+_REASONING_FIELDS = frozenset({"reasoning", "reasoning_content", "reasoning_details"})
+_CALL_FIELDS = frozenset({"id", "type", "function"})
+_PLAIN_FIELDS = frozenset({"role", "content", "tool_calls"})
+
+
+def longest_id(target: Target) -> int:
+    return 40 if target.provider.type.exacting else 64
+
+
+def forward(request: Request, target: Target) -> Json:
+    body = request.body.copy()
+    longest = longest_id(target)
+    messages = body["messages"] = body["messages"].copy()
+    for index, message in enumerate(messages):
+        role = message["role"]
+        if role == "assistant":
+            messages[index] = _assistant(message, target, longest)
+        elif role == "tool" and len(message["tool_call_id"]) > longest:
+            messages[index] = message | {"tool_call_id": portable_id(message["tool_call_id"])}
+    if body.get("tools"):
+        body["tools"] = [_tool(tool, target) for tool in body["tools"]]
+        _force_alone(body, request, target)
+    else:
+        body.pop("tools", None)
+        body.pop("parallel_tool_calls", None)
+    if request.cache_marks and target.provider.type.exacting:
+        for name in body.keys() & {"messages", "tools"}:
+            body[name] = [_unmarked(item) for item in body[name]]
+    if target.profile.reasoning == "never":
+        body.pop("reasoning_effort", None)
+    return body
+
+
+def _assistant(message: Json, target: Target, longest: int) -> Json:
+    if not message.keys() <= _PLAIN_FIELDS:
+        sealed = any(seals.is_seal(detail.get("data")) for detail in message.get("reasoning_details") or ())
+        dropped = _SDK_FIELDS | _REASONING_FIELDS if sealed or target.provider.type.exacting else _SDK_FIELDS
+        message = {
+            name: value
+            for name, value in message.items()
+            if name not in dropped and (value is not None or name == "content")
+        }
+    if calls := message.get("tool_calls"):
+        return message | {"tool_calls": [_call(call, target, longest) for call in calls]}
+    if "tool_calls" in message or (message.get("content") is None and len(message) <= 2):
+        message = {name: value for name, value in message.items() if name != "tool_calls"}
+        return message | {"content": message.get("content") or ""}
+    return message
+
+
+def _call(call: Json, target: Target, longest: int) -> Json:
+    if len(call["id"]) > longest:
+        call = call | {"id": portable_id(call["id"])}
+    if call.get("type") == "custom":
+        return {name: call[name] for name in ("id", "type", "custom")}
+    function = call["function"]
+    arguments = function.get("arguments")
+    if call.keys() == _CALL_FIELDS and len(function) == 2 and arguments and type(arguments) is str:
+        return call
+    arguments = to_text(arguments) if isinstance(arguments, dict) else arguments or "{}"
+    clean = {
+        "id": call["id"],
+        "type": "function",
+        "function": {"name": function["name"], "arguments": arguments},
+    }
+    if target.profile.signs_calls and call.get("extra_content"):
+        clean["extra_content"] = call["extra_content"]
+    return clean
+
+
+def _tool(tool: Json, target: Target) -> Json:
+    if (tool.get("type") or "function") != "function":
+        return tool
+    function = tool["function"]
+    unenforced = "strict" in function and not target.profile.strict
+    if function.get("parameters") and tool.get("type") and not unenforced:
+        return tool
+    function = function | {"parameters": function.get("parameters") or fields.no_arguments(function)}
+    if unenforced:
+        del function["strict"]
+    return tool | {"type": "function", "function": function}
+
+
+def _force_alone(body: Json, request: Request, target: Target) -> None:
+    if target.profile.named_tool_choice is False and (name := request.named_tool()):
+        body["tools"] = [tool for tool in body["tools"] if tool.get("function", {}).get("name") == name]
+        body["tool_choice"] = "required"
+    elif body.get("tool_choice") == "any" and target.provider.type.exacting:
+        body["tool_choice"] = "required"
+
+
+def _unmarked(item: Json) -> Json:
+    item = {name: value for name, value in item.items() if name != "cache_control"}
+    if "role" in item and isinstance(item.get("content"), list):
+        item["content"] = [
+            {k: v for k, v in part.items() if k != "cache_control"} for part in item["content"]
+        ]
+    return item

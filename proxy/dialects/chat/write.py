@@ -1,0 +1,118 @@
+"""The canonical request, for a Chat provider."""
+
+from proxy import limits
+from proxy.conversation import Media, Part, Reasoning, Request, Text, ToolCall, ToolResult
+from proxy.dialects import openai, writing
+from proxy.dialects.base import Draft
+from proxy.dialects.chat.forward import forward, longest_id
+from proxy.dialects.turns import arguments_text, arrange, result_text
+from proxy.errors import Unsupported
+from proxy.jsonio import Json, as_object
+from proxy.models import Target
+
+_SETTINGS = {name: name for name in ("temperature", "top_p", "stop")}
+_CAP_FIELDS = ("max_tokens", "max_completion_tokens")
+
+
+def write(request: Request, target: Target) -> Draft:
+    body = forward(request, target) if request.dialect == "chat" else _translate(request, target)
+    body["model"] = target.id
+    if request.stream:
+        options = body.get("stream_options") or {}
+        body |= {"stream": True, "stream_options": options | {"include_usage": True}}
+    else:
+        body.pop("stream_options", None)
+    openai.pin_tier(body, request, target)
+    return Draft(body)
+
+
+def set_cap(body: Json, target: Target, cap: int) -> None:
+    """OpenAI has replaced `max_tokens`, and other hosts may ignore the replacement."""
+    newer = target.provider.type.exacting or target.profile.completion_cap
+    body[_CAP_FIELDS[newer]] = cap
+    body.pop(_CAP_FIELDS[not newer], None)
+
+
+def _translate(request: Request, target: Target) -> Json:
+    messages: list[Json] = []
+    for turn in arrange(request, target, "chat", longest_id(target)):
+        if turn.role == "assistant":
+            messages.append(_assistant(turn.parts))
+            continue
+        parts: list[Part] = []
+        for part in turn.parts:
+            if type(part) is ToolResult:  # it holds only text, so its media follow in the user's turn
+                messages.append({"role": "tool", "tool_call_id": part.id, "content": result_text(part)})
+                parts += [inner for inner in part.parts if type(inner) is Media]
+            else:
+                parts.append(part)
+        if parts:
+            messages.append({"role": turn.role, "content": _content(parts, target)})
+    most_stops = 4 if target.provider.type.exacting else limits.MESSAGES
+    body: Json = {"model": target.id, "messages": messages or [{"role": "user", "content": ""}]}
+    body |= _tools(request, target) | writing.settings(request, target, _SETTINGS, most_stops=most_stops)
+    if wanted := request.format:
+        schema = {"type": "json_schema", "json_schema": openai.write_format(wanted)}
+        body["response_format"] = {"type": "json_object"} if wanted.schema is None else schema
+    if (thinking := writing.wanted_thinking(request, target)) and (
+        effort := writing.effort_for(thinking, target)
+    ):
+        body["reasoning_effort"] = effort
+    return body
+
+
+def _content(parts: list[Part], target: Target) -> str | list[Json]:
+    written = [_part(part, target) for part in parts if isinstance(part, Text | Media)]
+    if all(part.keys() == {"type", "text"} for part in written):
+        return "\n\n".join(part["text"] for part in written)
+    return written
+
+
+def _part(part: Text | Media, target: Target) -> Json:
+    cache = openai.cache_fields(part.cache, target)
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text, **cache}
+    if part.kind == "image":
+        detail = {"detail": part.detail} if part.detail else {}
+        return {"type": "image_url", "image_url": {"url": writing.data_url(part), **detail}, **cache}
+    writing.inline(part, target)
+    if part.media_type != "application/pdf":
+        raise Unsupported(part.at, target.model, "the only documents that it reads are PDFs")
+    file = {"filename": part.name or "document.pdf", "file_data": writing.data_url(part)}
+    return {"type": "file", "file": file, **cache}
+
+
+def _assistant(parts: list[Part]) -> Json:
+    text = "\n\n".join(part.text for part in parts if type(part) is Text)
+    message: Json = {"role": "assistant", "content": text or None}
+    call_extras: Json = {}
+    for part in parts:
+        if type(part) is Reasoning:  # each goes back in the field that it came in
+            extras = as_object(part.signature) or {}
+            if part.text and part.label in ("reasoning", "reasoning_content"):
+                message[part.label] = message.get(part.label, "") + part.text
+            if isinstance(details := extras.get("reasoning_details"), list):
+                message.setdefault("reasoning_details", []).extend(details)
+            if "extra_content" in extras:
+                call_extras = {"extra_content": extras["extra_content"]}
+        elif type(part) is ToolCall:
+            function = {"name": part.name, "arguments": arguments_text(part)}
+            call = {"id": part.id, "type": "function", "function": function, **call_extras}
+            message.setdefault("tool_calls", []).append(call)
+            call_extras = {}
+    return message
+
+
+def _tools(request: Request, target: Target) -> Json:
+    if not request.tools:
+        return {}
+    tools, choice = writing.tools_and_choice(request, target.profile.named_tool_choice is not False)
+    writing.check_name_lengths(tools, target, limits.SHORT_NAME_LENGTH)
+    functions = [writing.described(t) | {"parameters": t.schema} | writing.strict(t, target) for t in tools]
+    body: Json = {"tools": [{"type": "function", "function": function} for function in functions]}
+    if choice:
+        named = choice.names and {"type": "function", "function": {"name": choice.names[0]}}
+        body["tool_choice"] = named or choice.mode
+    if not request.parallel:
+        body["parallel_tool_calls"] = False
+    return body

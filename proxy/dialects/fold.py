@@ -1,0 +1,57 @@
+"""Fold a reply's events into whole answers, for a caller that did not ask for a stream."""
+
+from msgspec import Struct
+
+from proxy.conversation import Reasoning
+from proxy.events import Arguments, CallStart, Choice, Event, Extras, Finish, TextDelta, Thought, ThoughtDelta
+from proxy.jsonio import Json
+
+
+class Block(Struct):
+    """A run of text or of thought, or a call: the event that opened it, and its pieces."""
+
+    opening: TextDelta | ThoughtDelta | CallStart
+    pieces: list[str]
+    reasoning: Reasoning | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+
+class Answer(Struct):
+    blocks: list[Block] = []
+    finish: Finish = Finish("stop")
+    extras: dict[str, Json] = {}
+
+
+def fold(events: list[Event]) -> dict[int, Answer]:
+    """By the index of the choice."""
+    answer = Answer()
+    answers, choice = {0: answer}, 0
+    calls: dict[tuple[int, int], Block] = {}
+    for event in events:
+        blocks = answer.blocks
+        match event:
+            case TextDelta() | ThoughtDelta():
+                _run(blocks, event).pieces.append(event.text)
+            case Thought():
+                _run(blocks, ThoughtDelta("")).reasoning = event.reasoning
+            case CallStart():
+                blocks.append(calls.setdefault((choice, event.index), Block(event, [])))
+            case Arguments():
+                calls[choice, event.index].pieces.append(event.text)
+            case Finish():
+                answer.finish = event
+            case Extras():
+                answer.extras.setdefault(event.level, {}).update(event.fields)
+            case Choice():
+                choice = event.index
+                answer = answers.setdefault(choice, Answer())
+    return answers
+
+
+def _run(blocks: list[Block], event: TextDelta | ThoughtDelta) -> Block:
+    if not blocks or type(blocks[-1].opening) is not type(event) or blocks[-1].reasoning:
+        blocks.append(Block(event, []))
+    return blocks[-1]

@@ -1,0 +1,121 @@
+"""The canonical request, for Gemini."""
+
+from proxy.conversation import Media, Part, Reasoning, Request, Text, ToolCall, ToolResult
+from proxy.dialects import writing
+from proxy.dialects.base import Draft
+from proxy.dialects.turns import arguments_object, arrange, result_text, split_system
+from proxy.errors import Unsupported
+from proxy.jsonio import Json
+from proxy.models import Target
+
+_SETTINGS = {
+    "temperature": "temperature",
+    "top_p": "topP",
+    "top_k": "topK",
+    "stop": "stopSequences",
+    "seed": "seed",
+    "frequency_penalty": "frequencyPenalty",
+    "presence_penalty": "presencePenalty",
+}
+_TIERS = ("flex", "priority")
+_MOST_CHOICES = 8
+_LEAST_BUDGET, _MOST_BUDGET = 512, 24_576  # within the range of every model that takes a budget
+_UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in for a signature that was lost
+
+
+def write(request: Request, target: Target) -> Draft:
+    system, turns = split_system(arrange(request, target, "gemini"))
+    names: dict[str, str] = {}
+    body: Json = {
+        "contents": [
+            {"role": "user" if turn.role == "user" else "model", "parts": _parts(turn.parts, names, target)}
+            for turn in turns
+        ]
+    }
+    if system:
+        body["systemInstruction"] = {"parts": _parts(system, names, target)}
+    body |= _tools(request, target)
+    body["generationConfig"] = _generation(request, target)
+    if request.tier != "default":
+        if request.tier not in _TIERS:
+            raise Unsupported(request.tier_at, target.model)
+        body["serviceTier"] = request.tier
+    return Draft(body)
+
+
+def set_cap(body: Json, target: Target, cap: int) -> None:
+    body["generationConfig"]["maxOutputTokens"] = cap
+
+
+def _parts(parts: list[Part], names: dict[str, str], target: Target) -> list[Json]:
+    written: list[Json] = []
+    attachments: list[Json] = []
+    signature = _UNSIGNED  # only the first call of a turn must have one
+    for part in parts:
+        if type(part) is Text:
+            attachments.append({"text": part.text})
+        elif type(part) is Media:
+            attachments.append(_media(part, target))
+        elif type(part) is Reasoning:
+            signature = part.signature or signature
+        elif type(part) is ToolCall:
+            names[part.id] = part.name
+            call = {
+                "functionCall": {"id": part.id, "name": part.name, "args": arguments_object(part.arguments)}
+            }
+            written += [*attachments, call | {"thoughtSignature": signature} if signature else call]
+            attachments, signature = [], ""
+        elif type(part) is ToolResult:  # as a string, since Gemini would resolve a `$ref` inside an object
+            response = {"error" if part.is_error else "output": result_text(part)}
+            written.append(
+                {"functionResponse": {"id": part.id, "name": names[part.id], "response": response}}
+            )
+            attachments += [_media(inner, target) for inner in part.parts if type(inner) is Media]
+    return written + attachments
+
+
+def _media(media: Media, target: Target) -> Json:
+    writing.inline(media, target)
+    return {"inlineData": {"mimeType": writing.media_type(media), "data": media.data}}
+
+
+def _tools(request: Request, target: Target) -> Json:
+    if not request.tools:
+        return {}
+    choice = request.choice
+    forced = choice is not None and choice.mode == "required"
+    tools = request.tools if forced else writing.tools_and_choice(request)[0]
+    for tool in tools:
+        if tool.name[0] in "0123456789-":
+            raise Unsupported(f"{tool.at}.name", target.model, "its tool names start with a letter or _")
+    declared = [
+        writing.described(tool) | {"parametersJsonSchema": writing.object_schema(tool)} for tool in tools
+    ]
+    body: Json = {"tools": [{"functionDeclarations": declared}]}
+    mode = "ANY" if forced else choice.mode.upper() if choice else None
+    if mode in (None, "AUTO") and any(writing.strict(tool, target) for tool in tools):
+        mode = "VALIDATED"
+    if mode:
+        allowed = {"allowedFunctionNames": choice.names} if forced and choice and choice.names else {}
+        body["toolConfig"] = {"functionCallingConfig": {"mode": mode, **allowed}}
+    return body
+
+
+def _generation(request: Request, target: Target) -> Json:
+    config = writing.settings(request, target, _SETTINGS, most_stops=5)
+    if request.choices > _MOST_CHOICES:
+        raise Unsupported("n", target.model, f"it gives at most {_MOST_CHOICES} answers")
+    if request.choices > 1:
+        config["candidateCount"] = request.choices
+    if request.format:
+        config["responseMimeType"] = "application/json"
+        if request.format.schema:
+            config["responseJsonSchema"] = request.format.schema
+    if thinking := writing.wanted_thinking(request, target):
+        effort = writing.effort_for(thinking, target)
+        level: Json = {"thinkingLevel": effort.upper()} if effort else {}
+        if effort and target.profile.reasoning == "budget":
+            budget = min(max(writing.budget_for(thinking), _LEAST_BUDGET), _MOST_BUDGET)
+            level = {"thinkingBudget": 0 if effort == "none" else budget}
+        config["thinkingConfig"] = level if thinking.effort == "none" else level | {"includeThoughts": True}
+    return config

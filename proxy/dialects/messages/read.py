@@ -1,0 +1,150 @@
+"""A caller's Messages body, checked and made canonical."""
+
+import re
+from collections.abc import Mapping
+
+from proxy import limits
+from proxy.conversation import ChoiceMode, Format, Gate, Request, Thinking, Tool, ToolChoice
+from proxy.dialects import fields
+from proxy.dialects.fields import maybe, need, objects
+from proxy.dialects.messages.blocks import read_turns
+from proxy.errors import Invalid
+from proxy.jsonio import Json
+
+VERSIONS = ("2023-06-01", "2026-10-21")
+
+_FIELDS = frozenset(
+    "model max_tokens messages system stream stop_sequences temperature top_p top_k metadata tools "
+    "tool_choice thinking output_config output_format cache_control service_tier speed inference_geo "
+    "container mcp_servers context_management".split()
+)
+_TOOL_FIELDS = frozenset(
+    "type name description input_schema strict cache_control defer_loading eager_input_streaming "
+    "input_examples allowed_callers".split()
+)
+_MODES: dict[str, ChoiceMode] = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
+_DATED = re.compile(r"([-_]\d{8}|-\d{4}-\d\d-\d\d)$")
+# Tools that the caller runs, with the most that their hidden definitions add to the prompt.
+_CALLER_RUN = {
+    "bash": 1000,
+    "text_editor": 2000,
+    "memory": 2000,
+    "wait": 1000,
+    "computer": 3000,
+    "computer_toolset": 10_000,
+    "browser_toolset": 10_000,
+}
+# Betas that change no price, or only unlock a field that has a gate of its own.
+_HARMLESS_BETAS = frozenset(
+    "claude-code interleaved-thinking fine-grained-tool-streaming prompt-caching prompt-caching-scope "
+    "extended-cache-ttl token-efficient-tools token-counting pdfs structured-outputs context-management "
+    "effort advanced-tool-use tool-examples tool-search-tool per-turn-control thinking-token-count "
+    "redact-thinking adaptive-thinking thinking-display-updates thinking-display-titles "
+    "thinking-binding-controls task-budgets mid-conversation-tool-changes mid-conversation-output-config "
+    "mid-conversation-system mid-conversation-system-clear-at model-context-window-exceeded computer-use "
+    "output-128k output-300k max-tokens-3-5-sonnet files-api fast-mode web-search web-fetch "
+    "code-execution mcp-client compact advisor-tool inline-tools".split()
+)
+
+
+def read(body: Json, headers: Mapping[bytes, bytes]) -> Request:
+    request = Request(dialect="messages", body=body, model=need(body, "model", str))
+    fields.gate_unknown(request, _FIELDS)
+    request.stream = maybe(body, "stream", bool) or False
+    request.cap = fields.whole_number(body, "max_tokens", 1)
+    fields.read_sampling(request, "temperature", "top_p", "top_k")
+    fields.read_stop(request, "stop_sequences")
+    request.cache_prompt = fields.cache_mark(request, body, "")
+    _read_tools(request)
+    read_turns(request)
+    _read_output(request)
+    _read_costly(request)
+    _read_headers(request, headers)
+    return request
+
+
+def _read_headers(request: Request, headers: Mapping[bytes, bytes]) -> None:
+    if (version := headers.get(b"anthropic-version", b"").decode("latin-1")) in VERSIONS:
+        request.headers["anthropic-version"] = version
+    betas = re.findall(r"[\w.-]+", headers.get(b"anthropic-beta", b"").decode("ascii", "ignore"))
+    for beta in betas:
+        if _DATED.sub("", beta) not in _HARMLESS_BETAS:
+            request.gates.append(Gate(beta, "anthropic-beta", hides_input=False))
+    if betas:
+        request.headers["anthropic-beta"] = ",".join(betas)
+
+
+def _read_output(request: Request) -> None:
+    body = request.body
+    config = maybe(body, "output_config", dict) or {}
+    fields.keep_native(request, config, config.keys() - {"effort", "format"}, "output_config")
+    for holder, name, at in ((body, "output_format", ""), (config, "format", "output_config")):
+        if wanted := maybe(holder, name, dict, at):
+            at = fields.path(at, name)
+            request.format = Format(at, need(wanted, "schema", dict, at), f"{at}.schema", strict=True)
+    effort = fields.effort(config, "effort", "output_config")
+    thinking = maybe(body, "thinking", dict) or {}
+    kind = need(thinking, "type", str, "thinking") if thinking else None
+    budget = fields.whole_number(thinking, "budget_tokens", 0, at="thinking")
+    if kind == "enabled" and budget is None:
+        raise Invalid("thinking.budget_tokens", "is required")
+    if kind or effort:
+        request.thinking = Thinking(
+            "thinking", "none" if kind == "disabled" else effort, budget, optional=True
+        )
+
+
+def _read_costly(request: Request) -> None:
+    body = request.body
+    if body.get("container"):
+        raise fields.stored_elsewhere("container")
+    if body.get("mcp_servers"):
+        fields.gate(request, "mcp", "mcp_servers", hosted=True)
+    if body.get("inference_geo") not in (None, "global"):
+        fields.gate(request, "inference_geo", "inference_geo", hides_input=False)
+    if body.get("speed") is not None and fields.one_of(body, "speed", ("standard", "fast")) == "fast":
+        request.tier, request.tier_at = "fast", "speed"
+        request.native.append("speed")
+    for edit, at in objects(maybe(body, "context_management", dict) or {}, "edits", "context_management"):
+        if not need(edit, "type", str, at).startswith("clear_"):
+            fields.gate(request, "compaction", f"{at}.type")
+
+
+def _read_tools(request: Request) -> None:
+    for tool, at in objects(request.body, "tools", most=limits.TOOLS):
+        kind = maybe(tool, "type", str, at) or "custom"
+        if kind == "custom":
+            request.tools.append(_function(request, tool, at))
+            continue
+        fields.cache_mark(request, tool, at)
+        request.native_tools.append(tool)
+        if (name := _DATED.sub("", kind)) in _CALLER_RUN:
+            request.native.append(f"{at}.type")
+            request.unseen_tokens += _CALLER_RUN[name]
+        else:
+            most = fields.whole_number(tool, "max_uses", 1, 10_000, at)
+            fields.gate(request, name, f"{at}.type", hosted=True, max_calls=most)
+    choice = maybe(request.body, "tool_choice", dict)
+    if choice is not None:
+        kind = fields.one_of(choice, "type", _MODES, "tool_choice")
+        names = (need(choice, "name", str, "tool_choice"),) if kind == "tool" else ()
+        request.choice = ToolChoice(_MODES[kind], names)
+        request.parallel = not maybe(choice, "disable_parallel_tool_use", bool, "tool_choice")
+
+
+def _function(request: Request, tool: Json, at: str) -> Tool:
+    fields.only(tool, _TOOL_FIELDS, at)
+    if tool.get("input_examples"):
+        request.native_tools.append(tool["input_examples"])
+        request.native.append(f"{at}.input_examples")
+    if tool.get("allowed_callers") not in (None, ["direct"]):
+        request.native.append(f"{at}.allowed_callers")
+    return Tool(
+        fields.tool_name(tool, at),
+        maybe(tool, "description", str, at),
+        maybe(tool, "input_schema", dict, at) or fields.no_arguments(tool),
+        at,
+        f"{at}.input_schema",
+        maybe(tool, "strict", bool, at) or False,
+        fields.cache_mark(request, tool, at),
+    )

@@ -1,0 +1,164 @@
+"""The canonical request, for a Messages provider."""
+
+from proxy.conversation import (
+    CacheMark,
+    Media,
+    Native,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    ToolCall,
+    ToolResult,
+    Turn,
+)
+from proxy.dialects import claude, fields, writing
+from proxy.dialects.base import Draft
+from proxy.dialects.messages.read import VERSIONS
+from proxy.dialects.turns import NO_OUTPUT, arguments_object, arrange, split_system, visible
+from proxy.errors import Unsupported
+from proxy.jsonio import Json
+from proxy.models import Target
+
+_SETTINGS = {"temperature": "temperature", "top_p": "top_p", "top_k": "top_k", "stop": "stop_sequences"}
+
+
+def write(request: Request, target: Target) -> Draft:
+    claude.check_tools(request.tools, target)
+    same = request.dialect == "messages"
+    body = _forward(request, target) if same else _translate(request, target)
+    body["model"] = target.id
+    if "priority" not in target.price.cards:
+        body["service_tier"] = "standard_only"
+    # The newer version refuses sampling settings, so it is used only when the caller asks for it.
+    return Draft(body, {"anthropic-version": VERSIONS[0], **request.headers})
+
+
+def set_cap(body: Json, target: Target, cap: int) -> None:
+    body["max_tokens"] = cap
+    claude.fit_budget(body, cap)
+
+
+def _forward(request: Request, target: Target) -> Json:
+    body = request.body.copy()
+    turns = request.turns
+    if request.untidy:
+        system, turns = split_system(arrange(request, target, "messages"))
+        body.pop("system", None)
+        body |= _conversation(system, turns, target)
+    if (body.get("thinking") or {}).get("type") == "enabled" and not claude.can_resume_thinking(turns):
+        claude.stop_thinking(body)
+    if not body.get("tools"):
+        body.pop("tool_choice", None)
+    else:
+        body["tools"] = [_forwarded_tool(tool, target) for tool in body["tools"]]
+    return body
+
+
+def _forwarded_tool(tool: Json, target: Target) -> Json:
+    if tool.get("type") in (None, "custom") and not tool.get("input_schema"):
+        tool = tool | {"input_schema": fields.no_arguments(tool)}
+    if "strict" in tool and not target.profile.strict:
+        tool = {name: value for name, value in tool.items() if name != "strict"}
+    return tool
+
+
+def _translate(request: Request, target: Target) -> Json:
+    writing.one_choice(request, target)
+    if request.tier != "default":
+        raise Unsupported(request.tier_at, target.model)
+    system, turns = split_system(arrange(request, target, "messages"))
+    schema = writing.enforced_schema(request, target, system)
+    body: Json = {"model": target.id, **_conversation(system, turns, target), **_tools(request, target)}
+    body |= writing.settings(request, target, _SETTINGS, hottest=1)
+    if "temperature" in body and body.get("top_p") == 1:  # some models refuse the two together
+        del body["top_p"]
+    body |= claude.thinking_fields(request, target, turns)
+    if schema is not None:
+        body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
+    if request.stream:
+        body["stream"] = True
+    return body
+
+
+def _conversation(system: list[Part], turns: list[Turn], target: Target) -> Json:
+    messages = [
+        {"role": turn.role, "content": [_block(part, target) for part in turn.parts]} for turn in turns
+    ]
+    if not system:
+        return {"messages": messages}
+    return {"system": [_block(part, target) for part in system], "messages": messages}
+
+
+def _block(part: Part, target: Target) -> Json:
+    block: Json
+    if type(part) is Text:
+        block = {"type": "text", "text": part.text}
+    elif type(part) is ToolCall:
+        block = {
+            "type": "tool_use",
+            "id": part.id,
+            "name": part.name,
+            "input": arguments_object(part.arguments),
+        }
+    elif type(part) is ToolResult:
+        content = [_block(inner, target) for inner in visible(part.parts)]
+        block = {"type": "tool_result", "tool_use_id": part.id, "content": content or NO_OUTPUT}
+        if part.is_error:
+            block["is_error"] = True
+    elif isinstance(part, Reasoning):
+        if part.label == claude.REDACTED:
+            return {"type": "redacted_thinking", "data": part.signature}
+        return {"type": "thinking", "thinking": part.text, "signature": part.signature}
+    elif isinstance(part, Native):
+        return dict(part.value)
+    else:
+        assert isinstance(part, Media)
+        block = _media(part, target)
+    return block | _cache(part.cache) if part.cache else block
+
+
+def _media(media: Media, target: Target) -> Json:
+    titled = {"title": media.name} if media.name else {}
+    if media.url:
+        return {"type": media.kind, "source": {"type": "url", "url": media.url}, **titled}
+    if media.media_type.startswith("text/"):
+        source = {"type": "text", "media_type": "text/plain", "data": writing.decoded_text(media)}
+    elif (media_type := writing.media_type(media)) in (*writing.IMAGE_TYPES, "application/pdf"):
+        source = {"type": "base64", "media_type": media_type, "data": media.data}
+    else:
+        raise Unsupported(media.at, target.model, "it reads PNG, JPEG, GIF, WebP, PDF and text")
+    return {
+        "type": "image" if media.media_type.startswith("image/") else "document",
+        "source": source,
+        **titled,
+    }
+
+
+def _cache(mark: CacheMark | None) -> Json:
+    lifetime = {"ttl": "1h"} if mark == "1h" else {}
+    return {"cache_control": {"type": "ephemeral", **lifetime}} if mark else {}
+
+
+def _tools(request: Request, target: Target) -> Json:
+    if not request.tools:
+        return {}
+    tools, choice = writing.tools_and_choice(request)
+    declared = [
+        {
+            **writing.described(tool),
+            "input_schema": writing.object_schema(tool),
+            **writing.strict(tool, target),
+            **_cache(tool.cache),
+        }
+        for tool in tools
+    ]
+    if choice is None and request.parallel:
+        return {"tools": declared}
+    mode = choice.mode if choice else "auto"
+    chosen: Json = {"type": "any" if mode == "required" else mode}
+    if choice and choice.names:
+        chosen = {"type": "tool", "name": choice.names[0]}
+    if not request.parallel and mode != "none":
+        chosen["disable_parallel_tool_use"] = True
+    return {"tools": declared, "tool_choice": chosen}

@@ -1,0 +1,142 @@
+"""A Responses provider's reply."""
+
+import orjson
+
+from proxy.conversation import Request
+from proxy.dialects import openai
+from proxy.dialects.base import Decoder, text, unfinished
+from proxy.dialects.responses.items import CALLS
+from proxy.dialects.responses.tools import flat_name
+from proxy.events import (
+    Arguments,
+    CallEnd,
+    CallStart,
+    Choice,
+    Event,
+    Finish,
+    Signature,
+    TextDelta,
+    ThoughtDelta,
+)
+from proxy.jsonio import Json, dumps, loads
+
+_TERMINAL = ("response.completed", "response.incomplete", "response.failed")
+_THOUGHT_DELTAS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
+_ARGUMENT_DELTAS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
+
+
+class ResponsesDecoder(Decoder):
+    mirrors = True
+
+    def __init__(self, request: Request, same_dialect: bool) -> None:
+        super().__init__(request, same_dialect)
+        # By output index: a call's own index, the items that have had a delta, and those that are over.
+        self._calls: dict[object, int] = {}
+        self._streamed: set[object] = set()
+        self._over: set[object] = set()
+
+    def frame(self, name: bytes, data: bytes) -> list[Event]:
+        self.echo = data
+        event = orjson.loads(data)
+        kind, place = event.get("type", ""), event.get("output_index")
+        if kind.endswith(".delta"):
+            self._streamed.add(place)
+            return self._delta(kind, place, event.get("delta"))
+        if kind == "response.output_item.added":
+            return self._start(place, event["item"])
+        if kind == "response.function_call_arguments.done" and place in self._calls:
+            return self._end_call(place, event.get("arguments"))
+        if kind == "response.output_item.done":
+            return self._complete(place, event["item"])
+        if kind == "response.reasoning_summary_part.added" and event.get("summary_index"):
+            return [ThoughtDelta("\n\n")]
+        if kind == "response.created":
+            self.head = {name: event["response"].get(name) for name in ("id", "created_at", "model")}
+            return [Choice(0)]
+        if kind in _TERMINAL:
+            self.done = True
+            return self._finish(event["response"], data)
+        if kind == "error" or event.get("error"):
+            return self.fail(*openai.stream_error(event.get("error") or event))
+        return []
+
+    def whole(self, body: bytes) -> list[Event]:
+        self.echo = body
+        return self._finish(orjson.loads(body), body)
+
+    def _delta(self, kind: str, place: object, delta: object) -> list[Event]:
+        if kind in ("response.output_text.delta", "response.refusal.delta"):
+            return [TextDelta(text(delta), kind == "response.refusal.delta")]
+        if kind in _ARGUMENT_DELTAS:
+            return [Arguments(self._calls[place], text(delta))]
+        return [ThoughtDelta(text(delta))] if kind in _THOUGHT_DELTAS else []
+
+    def _start(self, place: object, item: Json) -> list[Event]:
+        if item["type"] not in CALLS or place in self._calls:
+            return []
+        index = self._calls[place] = len(self._calls)
+        name = flat_name(item.get("namespace") if self.same_dialect else None, text(item["name"]))
+        return [CallStart(index, text(item.get("call_id")), name, item["type"] == "custom_tool_call")]
+
+    def _end_call(self, place: object, arguments: object) -> list[Event]:
+        index, streamed = self._calls[place], place in self._streamed
+        self._streamed.add(place)
+        return [CallEnd(index)] if streamed else [Arguments(index, text(arguments)), CallEnd(index)]
+
+    def _complete(self, place: object, item: Json) -> list[Event]:
+        """Whatever of a finished item has not come as deltas."""
+        if place in self._over:
+            return []
+        self._over.add(place)
+        kind = item["type"]
+        if kind in CALLS:
+            return self._start(place, item) + self._end_call(
+                place, item.get("arguments") or item.get("input")
+            )
+        events: list[Event] = []
+        unseen = place not in self._streamed
+        if kind == "message" and unseen:
+            for part in item["content"]:
+                events.append(
+                    TextDelta(text(part.get("text") or part.get("refusal")), part["type"] == "refusal")
+                )
+        elif kind == "reasoning":
+            parts = (item.get("summary") or item.get("content") or ()) if unseen else ()
+            events.append(ThoughtDelta("\n\n".join(text(part.get("text")) for part in parts)))
+            if encrypted := item.get("encrypted_content"):
+                events.append(Signature(text(encrypted), text(item.get("id"))))
+        elif kind.endswith("_call"):
+            self.hosted_call(kind.removesuffix("_call"))
+        return events
+
+    def _finish(self, response: Json, data: bytes) -> list[Event]:
+        output = response.get("output") or ()
+        # Some hosts' final list differs from the items that they streamed, so it only stands in for them.
+        items = () if self._over else enumerate(output)
+        events = [event for place, item in items for event in self._complete(place, item)]
+        if usage := response.get("usage"):
+            self.report(openai.read_usage(usage, "input_tokens", "output_tokens"))
+            if self.same_dialect and any("cost" in name for name in usage):
+                self.echo = _without_costs(data)
+        self.usage_is_final = True
+        self.tier = text(response.get("service_tier")) or self.tier
+        if self.same_dialect and self.request.body.get("store") is not False:
+            self.stored_ids = [text(each["id"]) for each in (response, *output) if each.get("id")]
+        status = response.get("status")
+        if status == "failed" or response.get("error"):
+            return events + self.fail(*openai.stream_error(response.get("error")))
+        if status == "incomplete":
+            filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
+            return [*events, Finish("content_filter" if filtered else "length")]
+        self.runs_on = status in ("queued", "in_progress")
+        if "output" not in response or status == "cancelled" or (self.runs_on and not self.same_dialect):
+            self.failure = unfinished(status)
+        return [*events, Finish("stop")]
+
+
+def _without_costs(data: bytes) -> bytes:
+    """Some hosts say what the operator paid."""
+    whole = loads(data)
+    response = whole.get("response") or whole
+    response["usage"] = {name: value for name, value in response["usage"].items() if "cost" not in name}
+    return dumps(whole)

@@ -1,0 +1,114 @@
+"""The tools of a caller's Responses body. Those that other dialects lack become plain functions."""
+
+import hashlib
+import re
+
+from proxy import limits
+from proxy.conversation import Request, Tool, ToolChoice
+from proxy.dialects import fields, openai
+from proxy.dialects.fields import maybe, need, objects
+from proxy.errors import Invalid
+from proxy.jsonio import Json, to_text
+
+_COMMON = {"type", "name", "description", "defer_loading", "allowed_callers", "async"}
+_FUNCTION_FIELDS = frozenset({*_COMMON, "parameters", "strict", "output_schema"})
+_CUSTOM_FIELDS = frozenset({*_COMMON, "format"})
+_FREEFORM_SCHEMA = {
+    "type": "object",
+    "properties": {"input": {"type": "string"}},
+    "required": ["input"],
+    "additionalProperties": False,
+}
+_CALLER_RUN = ("apply_patch", "local_shell", "computer", "computer_use_preview")
+_HIDDEN_DEFINITION_TOKENS = 3000
+_VERSIONED = re.compile(r"(_preview)?(_\d{4}_\d\d_\d\d)?$")
+
+
+def flat_name(namespace: str | None, name: str) -> str:
+    if not namespace:
+        return name
+    flat = f"{namespace}__{name}"
+    if len(flat) <= limits.SHORT_NAME_LENGTH:
+        return flat
+    return f"{flat[:20]}_{hashlib.sha256(flat.encode()).hexdigest()[:8]}_{name[-34:]}"
+
+
+def read_tools(request: Request, holder: Json, holder_at: str, namespace: Json | None = None) -> None:
+    for tool, at in objects(holder, "tools", holder_at, limits.TOOLS):
+        kind = need(tool, "type", str, at)
+        if kind == "namespace" and namespace is None:
+            fields.tool_name(tool, at)
+            request.native_tools.append(maybe(tool, "description", str, at))
+            read_tools(request, tool, at, tool)
+        elif kind in ("function", "custom"):
+            declared = _function(request, tool, at) if kind == "function" else _custom(tool, at)
+            fields.keep_native(request, tool, ("async",), at)
+            if tool.get("allowed_callers") not in (None, ["direct"]):
+                request.native.append(f"{at}.allowed_callers")
+            if namespace:
+                declared.namespace, declared.short_name = namespace["name"], declared.name
+                declared.name = flat_name(declared.namespace, declared.name)
+            request.tools.append(declared)
+        else:
+            _built_in(request, tool, kind, at)
+
+
+def _function(request: Request, tool: Json, at: str) -> Tool:
+    fields.only(tool, _FUNCTION_FIELDS, at)
+    if tool.get("output_schema"):
+        request.native_tools.append(tool["output_schema"])
+    return openai.read_function(tool, at, limits.NAME_LENGTH)
+
+
+def _custom(tool: Json, at: str) -> Tool:
+    fields.only(tool, _CUSTOM_FIELDS, at)
+    description = f"{maybe(tool, 'description', str, at) or ''}\nPut the tool's raw text in `input`."
+    if (grammar := maybe(tool, "format", dict, at) or {}).get("definition"):
+        description += f" It must follow this {grammar.get('syntax')} grammar:\n{grammar['definition']}"
+    return Tool(fields.tool_name(tool, at), description.lstrip(), _FREEFORM_SCHEMA, at, at, freeform=True)
+
+
+def _built_in(request: Request, tool: Json, kind: str, at: str) -> None:
+    text = to_text(tool)
+    if isinstance(tool.get("container"), str) or re.search(
+        r'"(file_ids?|container_id|skill_id)":(\[?")', text
+    ):
+        raise fields.stored_elsewhere(at)
+    request.native_tools.append(tool)
+    local = (maybe(tool, "environment", dict, at) or {}).get("type") == "local" if kind == "shell" else False
+    if kind in _CALLER_RUN or local or tool.get("execution") == "client":
+        request.native.append(f"{at}.type")
+        request.unseen_tokens += _HIDDEN_DEFINITION_TOKENS
+        return
+    most = fields.whole_number(request.body, "max_tool_calls", 0, 10_000)
+    name = _VERSIONED.sub("", kind, 1)
+    fields.gate(request, name, f"{at}.type", hosted=True, max_calls=most, optional=is_cached_search(tool))
+
+
+def is_cached_search(tool: Json) -> bool:
+    """Codex offers this to every model unless its user opts out."""
+    return tool.get("type") == "web_search" and tool.get("external_web_access") is False
+
+
+def read_choice(request: Request) -> None:
+    body = request.body
+    choice = body.get("tool_choice")
+    if choice is None:
+        return
+    if not isinstance(choice, dict):
+        request.choice = ToolChoice(openai.choice_mode(body, "tool_choice", ""))
+        return
+    if need(choice, "type", str, "tool_choice") == "allowed_tools":
+        mode = openai.choice_mode(choice, "mode", "tool_choice")
+        chosen = list(objects(choice, "tools", "tool_choice", limits.TOOLS))
+        if not chosen:
+            raise Invalid("tool_choice.tools", "must name at least one tool")
+    else:
+        mode, chosen = "required", [(choice, "tool_choice")]
+    names = []
+    for tool, at in chosen:
+        if tool.get("type") in ("function", "custom"):
+            names.append(flat_name(maybe(tool, "namespace", str, at), need(tool, "name", str, at)))
+        else:
+            request.native.append(f"{at}.type")
+    request.choice = ToolChoice(mode, tuple(names))

@@ -1,0 +1,189 @@
+"""The canonical request, for a Responses provider."""
+
+from proxy.conversation import Media, Part, Reasoning, Request, Text, ToolCall, ToolResult, Turn
+from proxy.dialects import fields, openai, seals, writing
+from proxy.dialects.base import Draft
+from proxy.dialects.responses.items import CALLS, OUR_REASONING, RESULTS
+from proxy.dialects.responses.tools import is_cached_search
+from proxy.dialects.turns import arguments_text, arrange, portable_id, result_text
+from proxy.jsonio import Json
+from proxy.models import Target
+
+_SETTINGS = {"temperature": "temperature", "top_p": "top_p"}
+_LONGEST_ID = 64
+
+
+def write(request: Request, target: Target) -> Draft:
+    same = request.dialect == "responses"
+    body = _forward(request, target) if same else _translate(request, target)
+    body["model"] = target.id
+    openai.pin_tier(body, request, target)
+    return Draft(body, request.headers if same else {})
+
+
+def set_cap(body: Json, target: Target, cap: int) -> None:
+    body["max_output_tokens"] = cap
+
+
+def _forward(request: Request, target: Target) -> Json:
+    body = request.body.copy()
+    if isinstance(body.get("input"), list):
+        body["input"] = [_forwarded_item(item, target) for item in body["input"] if not _is_ours(item)]
+    if body.get("tools"):
+        body["tools"] = _forwarded_tools(body["tools"], target)
+    if not request.tools and not body.get("tools") and not request.native:
+        body.pop("tool_choice", None)
+        body.pop("parallel_tool_calls", None)
+    if target.profile.reasoning == "never":
+        body.pop("reasoning", None)
+    return body
+
+
+def _is_ours(item: Json) -> bool:
+    return item.get("type") == "reasoning" and (
+        seals.is_seal(item.get("encrypted_content")) or (item.get("id") or "").startswith(OUR_REASONING)
+    )
+
+
+def _forwarded_item(item: Json, target: Target) -> Json:
+    kind = item.get("type")
+    if kind in CALLS or kind in RESULTS:
+        item = {
+            name: value for name, value in item.items() if value is not None and name != "parsed_arguments"
+        }
+        if len(item["call_id"]) > _LONGEST_ID:
+            item["call_id"] = portable_id(item["call_id"])
+        if kind == "function_call" and not item.get("arguments"):
+            item["arguments"] = "{}"
+    elif kind == "reasoning":
+        # A thought that carries its own text needs no id, and someone else's id must not be looked up.
+        bare = not item.get("encrypted_content") and item.get("content")
+        item = {
+            name: value for name, value in item.items() if value is not None and not (bare and name == "id")
+        }
+    elif item.get("role") == "assistant" and isinstance(item.get("content"), list):
+        item = item | {
+            "content": [{k: v for k, v in part.items() if k != "parsed"} for part in item["content"]]
+        }
+    elif item.get("tools") and kind in ("additional_tools", "tool_search_output"):
+        item = item | {"tools": _forwarded_tools(item["tools"], target)}
+    return item
+
+
+def _forwarded_tools(tools: list[Json], target: Target) -> list[Json]:
+    forwarded = []
+    for tool in tools:
+        if tool["type"] == "namespace":
+            tool = tool | {"tools": _forwarded_tools(tool.get("tools") or [], target)}
+        elif tool["type"] == "function":
+            if not tool.get("parameters"):
+                tool = tool | {"parameters": fields.no_arguments(tool)}
+            if tool.get("strict") and not target.profile.strict:
+                tool = tool | {"strict": False}
+        if not is_cached_search(tool) or target.allows("web_search"):
+            forwarded.append(tool)
+    return forwarded
+
+
+def _translate(request: Request, target: Target) -> Json:
+    writing.one_choice(request, target)
+    items = [
+        item for turn in arrange(request, target, "responses", _LONGEST_ID) for item in _items(turn, target)
+    ]
+    body: Json = {"model": target.id, "input": items or "", "store": False}
+    body |= _tools(request, target) | writing.settings(request, target, _SETTINGS)
+    if wanted := request.format:
+        schema = {"type": "json_schema", **openai.write_format(wanted)}
+        body["text"] = {"format": {"type": "json_object"} if wanted.schema is None else schema}
+    if (thinking := writing.wanted_thinking(request, target)) and (
+        effort := writing.effort_for(thinking, target)
+    ):
+        body["reasoning"] = {"effort": effort}
+    if target.profile.reasoning not in (None, "never") or "reasoning" in body:
+        body["include"] = ["reasoning.encrypted_content"]
+    if request.stream:
+        body["stream"] = True
+    return body
+
+
+def _items(turn: Turn, target: Target) -> list[Json]:
+    items: list[Json] = []
+    content: list[Json] | None = None  # of the message that the last part went into
+    for part in turn.parts:
+        if isinstance(part, Text | Media) and turn.role != "assistant":
+            if content is None:
+                items.append({"role": turn.role, "content": (content := [])})
+            content.append(_part(part, target))
+        elif item := _item(part, target):
+            items.append(item)
+            content = None
+    return items
+
+
+def _item(part: Part, target: Target) -> Json | None:
+    if type(part) is Text:
+        return {"role": "assistant", "content": part.text}
+    if type(part) is ToolCall:
+        return {
+            "type": "function_call",
+            "call_id": part.id,
+            "name": part.name,
+            "arguments": arguments_text(part),
+        }
+    if type(part) is ToolResult:
+        rich = any(type(inner) is Media for inner in part.parts)
+        parts = (
+            [_part(inner, target) for inner in part.parts if isinstance(inner, Text | Media)]
+            if rich
+            else None
+        )
+        return {"type": "function_call_output", "call_id": part.id, "output": parts or result_text(part)}
+    if type(part) is Reasoning and part.signature:
+        summary = [{"type": "summary_text", "text": part.text}] if part.text else []
+        return {
+            "type": "reasoning",
+            "id": part.label,
+            "summary": summary,
+            "encrypted_content": part.signature,
+        }
+    return None
+
+
+def _part(part: Text | Media, target: Target) -> Json:
+    cache = openai.cache_fields(part.cache, target)
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text, **cache}
+    if part.kind == "image":
+        return {
+            "type": "input_image",
+            "image_url": writing.data_url(part),
+            "detail": part.detail or "auto",
+            **cache,
+        }
+    if part.url:
+        return {"type": "input_file", "file_url": part.url, **cache}
+    return {
+        "type": "input_file",
+        "filename": part.name or "document.pdf",
+        "file_data": writing.data_url(part),
+        **cache,
+    }
+
+
+def _tools(request: Request, target: Target) -> Json:
+    if not request.tools:
+        return {}
+    tools, choice = writing.tools_and_choice(request)
+    # Left unsaid, `strict` is on in this dialect and off in the others.
+    body: Json = {
+        "tools": [
+            {"type": "function", **writing.described(tool), "parameters": tool.schema, "strict": False}
+            | writing.strict(tool, target)
+            for tool in tools
+        ]
+    }
+    if choice:
+        body["tool_choice"] = {"type": "function", "name": choice.names[0]} if choice.names else choice.mode
+    if not request.parallel:
+        body["parallel_tool_calls"] = False
+    return body

@@ -1,0 +1,63 @@
+"""Where a metered request enters: it becomes a `Call`, passes the chain, and any error is rendered."""
+
+import logging
+import traceback
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from billing.errors import Unavailable
+from proxy.call import Action, Call
+from proxy.dialects import CALLERS
+from proxy.dialects.base import CallerDialect
+from proxy.errors import ApiError
+from proxy.gateway import Gateway
+
+log = logging.getLogger("tokentill")
+
+HUNG_UP = 499  # in logs and metrics only
+ROUTES: dict[str, tuple[CallerDialect, Action]] = {
+    **{dialect.path: (dialect, "call") for dialect in CALLERS.values()},
+    **{f"{dialect.path}/quote": (dialect, "quote") for dialect in CALLERS.values()},
+    "/v1/messages/count_tokens": (CALLERS["messages"], "count"),
+}
+
+
+async def serve(
+    gateway: Gateway, route: tuple[CallerDialect, Action], scope: Scope, receive: Receive, send: Send
+) -> None:
+    call = scope["tokentill"] = Call(gateway, *route, scope)
+    try:
+        await call.setup.chain(scope, receive, send)
+    except ClientDisconnect:
+        call.gone = True
+    except Exception as raised:
+        error = as_api_error(raised)
+        call.error = error.code
+        if call.charge:  # an SDK would retry, and pay again
+            error.headers["x-should-retry"] = "false"
+        if not call.status:
+            call.response_headers |= {name.encode(): value.encode() for name, value in error.headers.items()}
+            await call.respond(send, error.status, call.dialect.error_body(error))
+    finally:
+        if call.gone:
+            call.status, call.error = HUNG_UP, "caller_hung_up"
+        for observe in gateway.observers:
+            observe(call)
+        call.reply = None  # it refers back to the call, and a cycle would keep the body until a collection
+
+
+def as_api_error(error: Exception) -> ApiError:
+    if isinstance(error, ApiError):
+        return error
+    if isinstance(error, Unavailable):
+        message = "The ledger is out of reach, and nothing is served unpaid."
+        return ApiError(503, "ledger_unavailable", message, headers={"retry-after": "1"})
+    # An exception's own text may quote the request, so only its type and its place are logged.
+    frames = traceback.extract_tb(error.__traceback__)[-8:]
+    log.error(
+        "internal_error: %s at %s",
+        type(error).__name__,
+        " > ".join(f"{f.filename}:{f.lineno}" for f in frames),
+    )
+    return ApiError(500, "internal_error", "The proxy failed. Its log says where.")

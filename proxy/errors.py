@@ -1,0 +1,74 @@
+"""Errors that reach a caller. The edge renders them in the route's own dialect."""
+
+from proxy.jsonio import Json
+
+
+class ApiError(Exception):
+    """The message may quote the caller or the provider, so only the code is ever logged."""
+
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        message: str,
+        *,
+        param: str | None = None,
+        details: Json | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> None:
+        super().__init__(code)
+        self.status = status
+        self.code = code
+        self.message = message
+        self.param = param
+        self.details = details or {}
+        self.headers = headers or {}
+
+
+class Invalid(ApiError):
+    """The request is wrong at one field."""
+
+    def __init__(self, param: str, problem: str, code: str = "invalid_value") -> None:
+        param = param[:500]
+        super().__init__(400, code, f"{param} {problem}.", param=param)
+
+
+class Unsupported(Invalid):
+    """The request is fine, but this model cannot honour one field of it."""
+
+    def __init__(self, param: str, model: str, advice: str = "") -> None:
+        problem = f"is not supported by the model {model!r}"
+        super().__init__(param, f"{problem}: {advice}" if advice else problem, "unsupported_parameter")
+
+
+class ProviderError(ApiError):
+    """The provider failed, or refused the request."""
+
+    def __init__(
+        self, code: str, message: str, status: int = 502, *, retry_after: float | None = None
+    ) -> None:
+        super().__init__(status, code, message)
+        self.retry_after = retry_after
+        if retry_after is not None:
+            self.headers["retry-after"] = str(-int(-retry_after // 1))
+
+    @classmethod
+    def from_status(cls, status: int, text: str, retry_after: float | None = None) -> "ProviderError":
+        """Only a complaint about the request keeps the provider's words: the rest concern the operator."""
+        if status in (400, 413, 422):
+            return cls("provider_refused", f"The provider refused the request: {text[:2000]}", 400)
+        if status == 429:
+            message = "The provider's rate limit is reached."
+            return cls("provider_rate_limit", message, 429, retry_after=retry_after)
+        if status in (408, 504):
+            return cls("provider_timeout", "The provider timed out.", 504)
+        if status in (401, 402, 403):
+            return cls("provider_auth", f"The provider refused this proxy's account (status {status}).")
+        return cls("provider_error", f"The provider failed (status {status}).", retry_after=retry_after)
+
+
+class ConfigError(Exception):
+    """The config is wrong. The message names the key and the fix."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{key}: {problem}")

@@ -1,0 +1,175 @@
+"""An upper bound on a request's input tokens: rough and free at first, tight when that matters."""
+
+import base64
+import io
+import logging
+from math import ceil
+
+from msgspec import Struct
+
+from proxy.conversation import Media, Native, Reasoning, Request, Text, ToolCall, ToolResult, leaves
+from proxy.jsonio import to_text
+from proxy.models import Target
+from proxy.profiles import Profile
+from proxy.schemas import Expansion
+from proxy.vocabulary import Vocabulary
+
+UNKNOWN_WINDOW = 1_000_000
+_TURN_TOKENS = 6
+_TOOL_TOKENS = 12  # around each definition, call and result
+_PAGE_TEXT_TOKENS = 4000  # a page is billed as its picture and its text
+_OPAQUE_CHARACTERS = 3  # of a signature, to a token
+_TYPICAL_BYTES = 4  # of text, to a token
+_TYPICAL_MEDIA_TOKENS = 1000
+_DIGITS = b"0123456789"
+
+logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # its warnings quote the file
+
+
+def typical_tokens(size: int) -> int:
+    return -(-size // _TYPICAL_BYTES)
+
+
+class _Text(Struct):
+    size: int
+    tokens: int | None = None  # in o200k
+    digits: int = 0
+    wide: int = 0  # bytes past the first of each character
+
+    def bound(self, profile: Profile) -> int:
+        if self.tokens is None:
+            return self.size
+        # Other vocabularies spend far more than o200k on numbers, and on scripts other than Latin.
+        surcharge = (self.digits + self.wide) * 0.6 if profile.splits_digits else 0
+        return min(self.size, ceil(self.tokens * profile.token_margin + surcharge))
+
+
+class Estimate:
+    def __init__(self, request: Request, body_size: int) -> None:
+        self.rough = True
+        self._request = request
+        self._tools = _Text(0)
+        self._history = _Text(body_size - sum(len(media.data) for media in request.media))
+        self._framing = _TURN_TOKENS * len(request.turns)
+        self._pages: dict[int, int] = {}
+        self._inlined: int | None = None
+
+    def tighten(self, vocabulary: Vocabulary, windows: int) -> None:
+        """Count properly. It blocks."""
+        tools, history, opaque, blocks = _texts(self._request)
+        self._tools, self._history = (_measure(text, vocabulary, windows) for text in (tools, history))
+        self._framing += opaque // _OPAQUE_CHARACTERS + blocks * _TOOL_TOKENS
+        for media in self._request.media:
+            if media.media_type == "application/pdf" and (pages := _count_pages(media)):
+                self._pages[id(media)] = pages
+        self.rough = False
+
+    def window(self, target: Target) -> int:
+        return (target.profile.context_window or UNKNOWN_WINDOW) * self._request.prompts
+
+    def is_blind(self, target: Target) -> bool:
+        """Whether the provider will fetch or make input that only its window bounds."""
+        return any(gate.hides_input and target.allows(gate.name) for gate in self._request.gates)
+
+    def input_tokens(self, target: Target) -> int:
+        window = self.window(target)
+        return (
+            window
+            if self._request.gates and self.is_blind(target)
+            else min(self.shown_tokens(target), window)
+        )
+
+    def shown_tokens(self, target: Target) -> int:
+        """The bound on what the body shows, which may be past the window."""
+        request, profile = self._request, target.profile
+        tokens = profile.base_tokens + self._framing + request.unseen_tokens + self._history.bound(profile)
+        for media in request.media:
+            tokens += self._media_tokens(media, target)
+        return tokens + self.tool_tokens(target)
+
+    def tool_tokens(self, target: Target) -> int:
+        request, profile = self._request, target.profile
+        if not (request.tools or request.native_tools or request.format):
+            return 0
+        tokens = self._tools.bound(profile) + profile.tool_prompt_tokens + _TOOL_TOKENS * len(request.tools)
+        return tokens + self._inlined_tokens() if profile.inlines_refs else tokens
+
+    def typical_input(self, target: Target) -> int:
+        """A fair guess rather than a bound, for a call whose provider reported nothing."""
+        request = self._request
+        tools, history, opaque, _ = _texts(request)
+        tokens = typical_tokens(len(tools.encode()) + len(history.encode()) + opaque // 2) + 4 * len(
+            request.turns
+        )
+        tokens += request.unseen_tokens + _TYPICAL_MEDIA_TOKENS * len(request.media)
+        if request.tools and target.profile.family != "unknown":  # whose allowance is mere caution
+            tokens += target.profile.tool_prompt_tokens // 2
+        return min(tokens, self.input_tokens(target))
+
+    def _media_tokens(self, media: Media, target: Target) -> int:
+        picture = target.profile.image_tokens
+        if media.kind == "image":
+            return picture
+        if media.media_type.startswith("text/"):
+            return len(media.data)
+        pages = self._pages.get(id(media))
+        return pages * (picture + _PAGE_TEXT_TOKENS) if pages else self.window(target)
+
+    def _inlined_tokens(self) -> int:
+        if self._inlined is None:
+            request, self._inlined = self._request, 0
+            for schema in (
+                *(tool.schema for tool in request.tools),
+                request.format and request.format.schema,
+            ):
+                if schema and '"$ref"' in (text := to_text(schema)):
+                    self._inlined += (Expansion(schema).size - len(text)) // 2
+        return self._inlined
+
+
+def _texts(request: Request) -> tuple[str, str, int, int]:
+    """What the model will read: tools, history, characters of opaque state, and the calls and results."""
+    tools = [to_text(each) for each in request.native_tools]
+    for tool in request.tools:
+        tools += (tool.name, tool.description or "", to_text(tool.schema))
+    tools += request.choice.names if request.choice else ()
+    if wanted := request.format:
+        tools += (wanted.name, wanted.description or "", to_text(wanted.schema))
+    history: list[str] = []
+    opaque = blocks = 0
+    for part in leaves(request.turns):
+        if type(part) is Text:
+            history.append(part.text)
+        elif type(part) is ToolCall:
+            history += (
+                part.id,
+                part.name,
+                part.arguments if isinstance(part.arguments, str) else to_text(part.arguments),
+            )
+            blocks += 1
+        elif type(part) is ToolResult:
+            history.append(part.id)
+            blocks += 1
+        elif type(part) is Reasoning:
+            history.append(part.text)
+            opaque += len(part.signature)
+        elif type(part) is Native:
+            history.append(to_text(part.value))
+        elif type(part) is Media:
+            history.append(part.name or "")
+    return "\n".join(tools), "\n".join(history), opaque, blocks
+
+
+def _measure(text: str, vocabulary: Vocabulary, enough: int) -> _Text:
+    raw = text.encode()
+    digits = len(raw) - len(raw.translate(None, _DIGITS))
+    return _Text(len(raw), vocabulary.count(text, enough), digits, len(raw) - len(text))
+
+
+def _count_pages(media: Media) -> int:
+    from pypdf import PdfReader
+
+    try:
+        return len(PdfReader(io.BytesIO(base64.b64decode(media.data))).pages)
+    except Exception:  # pypdf raises all kinds on a damaged file, which is then bounded by the window
+        return 0

@@ -1,0 +1,220 @@
+# Model families. The first whose `match` is found in a model's id applies; proxy/profiles.py explains the
+# fields. Windows and long-context rates follow the genai-prices catalogue. Token figures are the most
+# seen in recorded traffic, plus slack.
+
+embedding:
+  match: 'embed|voyage|e5-|bge-'
+  embeds: true
+  base_tokens: 8
+  token_margin: 2
+  writes_cache_unasked: false
+
+# OpenAI
+gpt-oss:
+  match: gpt-oss
+  strict: true
+  reasoning: effort
+  writes_cache_unasked: false
+  context_window: 131072
+  token_margin: 1.2
+  splits_digits: false
+  base_tokens: 160
+  tool_prompt_tokens: 120
+gpt-4o-mini: &gpt-4o
+  match: gpt-4o-mini
+  strict: true
+  reasoning: never
+  writes_cache_unasked: false
+  context_window: 128000
+  max_output_tokens: 16384
+  token_margin: 1.1
+  splits_digits: false
+  base_tokens: 128
+  tool_prompt_tokens: 200
+  image_tokens: 48169
+gpt-4o-2024-05-13: {<<: *gpt-4o, match: gpt-4o-2024-05-13, max_output_tokens: 4096, image_tokens: 1445}
+gpt-4o: {<<: *gpt-4o, match: 'gpt-4o|gpt-4\.5|gpt-audio|gpt-5[.\d]*-chat', image_tokens: 1445}
+gpt-4.1:
+  <<: *gpt-4o
+  match: 'gpt-4\.1'
+  context_window: 1047576
+  max_output_tokens: 32768
+  image_tokens: 3779
+gpt-4-turbo: &gpt-4
+  <<: *gpt-4o
+  match: 'gpt-4-(turbo|vision|\d+-(vision-)?preview)'
+  max_output_tokens: 4096
+  token_margin: 1.2
+  image_tokens: 1445
+gpt-4: {<<: *gpt-4, match: 'gpt-4(-0\d+)?$', context_window: 8192, max_output_tokens: 8192}
+gpt-3.5: {<<: *gpt-4, match: 'gpt-3\.?5', context_window: 16385}
+o-series: &o-series
+  <<: *gpt-4o
+  match: '(^|[/.:])o[134](-|$)'
+  temperature: false
+  reasoning: effort
+  reasons_unasked: true
+  completion_cap: true
+  context_window: 200000
+  max_output_tokens: 100000
+  image_tokens: 3779
+gpt-5: &gpt-5
+  <<: *o-series
+  match: 'gpt-5($|[^.])'
+  efforts: [minimal, low, medium, high]
+  context_window: 400000
+  max_output_tokens: 128000
+gpt-5.1: &gpt-5-1
+  <<: *gpt-5
+  match: 'gpt-5\.1'
+  temperature: true
+  efforts: [none, low, medium, high]
+gpt-5.2: &gpt-5-2
+  <<: *gpt-5-1
+  match: 'gpt-5\.([23]|4-(mini|nano))'
+  efforts: [none, low, medium, high, xhigh]
+gpt-5.4: &gpt-5-4
+  <<: *gpt-5-2
+  match: 'gpt-5\.[45]'
+  context_window: 1050000
+  image_tokens: 12000
+  long_context: [272000, 200, 150]
+gpt-5.6:
+  <<: *gpt-5-4
+  match: 'gpt-(5\.[6-9]|[6-9])'
+  cache_marks: true
+  writes_cache_unasked: true
+  image_tokens: 36000
+
+# Anthropic
+claude-3.7: &claude-4
+  match: 'claude-3[-.]7'
+  schema_rules: anthropic
+  named_tool_choice: true
+  reasoning: budget
+  cache_marks: true
+  writes_cache_unasked: false
+  context_window: 200000
+  max_output_tokens: 64000
+  token_margin: 1.35
+  base_tokens: 160
+  tool_prompt_tokens: 680
+  image_tokens: 1800
+claude-3.5: {<<: *claude-4, match: 'claude-3[-.]5', reasoning: never, max_output_tokens: 8192}
+claude-3: {<<: *claude-4, match: 'claude-(3|v?2|instant)', reasoning: never, max_output_tokens: 4096}
+claude-opus-4: {<<: *claude-4, match: 'claude-opus-4([-.][01]\b|[-@]20|$)', max_output_tokens: 32000}
+claude-sonnet-4:
+  <<: *claude-4
+  match: 'claude-sonnet-4([-.]0\b|[-@]20|$)'
+  long_context: [200000, 200, 150]
+claude-sonnet-4.5: {<<: *claude-4, match: 'claude-sonnet-4[-.]5', strict: true, long_context: [200000, 200, 150]}
+claude-4.5: {<<: *claude-4, match: 'claude-\w+-4[-.]5', strict: true}
+claude-4.6: &claude-4-6
+  <<: *claude-4
+  match: 'claude-\w+-4[-.]6'
+  strict: true
+  reasoning: adaptive
+  efforts: [low, medium, high, max]
+  context_window: 1000000
+  max_output_tokens: 128000
+claude-4.7: &claude-5
+  <<: *claude-4-6
+  match: 'claude-\w+-(4[-.][7-9]|5($|[-@](20|v)))'
+  temperature: false
+  efforts: [low, medium, high, xhigh, max]
+  reasons_unasked: true
+  token_margin: 1.7
+  tool_prompt_tokens: 940
+  image_tokens: 4800
+claude-haiku-5.5: {<<: *claude-5, match: 'claude-haiku-5[-.]5', long_context: [100000, 500, 500]}
+claude-5.5: {<<: *claude-5, match: 'claude-(opus|fable|mythos)-5', forced_tool_choice: false}
+claude: {<<: *claude-5, match: claude}
+
+# Amazon
+nova-2:
+  match: 'nova-[2-9]'
+  efforts: [low, medium]  # at high it takes no output cap
+  named_tool_choice: true
+  reasoning: effort
+  cache_marks: true
+  caches_tools: false
+  writes_cache_unasked: false
+  context_window: 1000000
+  max_output_tokens: 65535
+  token_margin: 1.25
+  base_tokens: 160
+  tool_prompt_tokens: 950
+  image_tokens: 3000
+nova-premier: &nova
+  match: nova-premier
+  named_tool_choice: true
+  reasoning: never
+  cache_marks: true
+  caches_tools: false
+  writes_cache_unasked: false
+  context_window: 1000000
+  max_output_tokens: 10000
+  token_margin: 1.35
+  base_tokens: 128
+  tool_prompt_tokens: 450
+  image_tokens: 3000
+nova-micro: {<<: *nova, match: nova-micro, context_window: 128000}
+nova: {<<: *nova, match: 'nova-(lite|pro)', context_window: 300000}
+
+# Google
+gemini-2.5-pro: &gemini-pro
+  match: 'gemini-2\.5-pro'
+  strict: true
+  schema_rules: gemini
+  reasoning: budget
+  reasons_unasked: true
+  signs_calls: true
+  writes_cache_unasked: false
+  context_window: 1048576
+  max_output_tokens: 65535
+  token_margin: 1.2
+  inlines_refs: true
+  base_tokens: 128
+  tool_prompt_tokens: 150
+  image_tokens: 4400
+  long_context: [200000, 200, 150]
+gemini-2.5: &gemini
+  <<: *gemini-pro
+  match: 'gemini-2\.5'
+  efforts: [none, low, medium, high]
+  long_context: null
+gemini-2.0: &gemini-2
+  <<: *gemini
+  match: 'gemini-2\.0'
+  reasoning: never
+  reasons_unasked: false
+  max_output_tokens: 8192
+gemini-1.5: {<<: *gemini-2, match: 'gemini-1\.5', context_window: 2097152, long_context: [128000, 200, 200]}
+gemini-pro: {<<: *gemini-pro, match: 'gemini-.*pro', reasoning: effort, efforts: [low, high]}
+gemini: {<<: *gemini, match: gemini, reasoning: effort, efforts: [minimal, low, medium, high]}
+
+# Families that many hosts serve, each with limits of its own
+deepseek: &hosted
+  match: deepseek
+  strict: true
+  writes_cache_unasked: false
+  token_margin: 1.2
+  base_tokens: 160
+  tool_prompt_tokens: 350
+grok-4.2: &grok
+  <<: *hosted
+  match: 'grok-(4\.[2-9]|[5-9])'
+  reasons_unasked: true
+  token_margin: 1.3
+  base_tokens: 320
+  tool_prompt_tokens: 150
+  long_context: [199999, 200, 200]
+grok: {<<: *grok, match: grok, long_context: null}
+mistral:
+  <<: *hosted
+  match: 'mistral|mixtral|magistral|pixtral|voxtral|codestral|devstral'
+  token_margin: 1.4
+  base_tokens: 128
+  tool_prompt_tokens: 150
+qwen: {<<: *hosted, match: 'qwen|glm', token_margin: 1.25, base_tokens: 128, tool_prompt_tokens: 300}
+llama: {<<: *hosted, match: llama, strict: false, token_margin: 1.25, base_tokens: 128, tool_prompt_tokens: 750}

@@ -1,0 +1,88 @@
+"""What one process shares between its calls."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from billing.backends import open_ledger
+from billing.ledger import Backend
+from billing.spool import Spool
+from billing.teller import Teller
+from proxy.call import Call
+from proxy.chain import build_chain
+from proxy.config import Config, load_config
+from proxy.errors import ConfigError
+from proxy.keyring import Keyring
+from proxy.models import build_models
+from proxy.upstream import Upstream
+from proxy.vocabulary import Vocabulary
+
+SETTLE_SECONDS = 10.0  # how long shutdown waits for calls that were stopped to settle
+
+
+class Setup:
+    """All that follows from one config. Building it finds every fault that needs no server."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.models = build_models(config)
+        self.chain = build_chain(config.chain)
+        for name, model in config.models.items():
+            if model.check_arguments and not find_spec("jsonschema_rs"):
+                raise ConfigError(
+                    f"models.{name}.check_arguments", "needs the extra: install tokentill[checks]"
+                )
+
+
+def load_setup(path: Path) -> Setup:
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # for stages that live beside the config
+    return Setup(load_config(path))
+
+
+class Gateway:
+    def __init__(self, setup: Setup, ledger: Backend, spool: Spool) -> None:
+        self.setup = setup
+        self.ledger = ledger
+        self.teller = Teller(ledger, spool)
+        self.keyring = Keyring(ledger)
+        self.upstream = Upstream()
+        self.vocabulary = Vocabulary()
+        self.observers: list[Callable[[Call], None]] = []  # each is told of every call that ends
+
+
+def state_folder(config: Config) -> Path:
+    folder = Path(config.state_dir)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / "settlements").mkdir(exist_ok=True)
+    except OSError as error:
+        raise ConfigError(
+            "state_dir", f"cannot write to {folder} ({error.strerror}): choose another"
+        ) from None
+    return folder
+
+
+async def open_configured_ledger(config: Config) -> Backend:
+    state_folder(config)
+    return await open_ledger(str(config.ledger), currency=config.currency)
+
+
+@asynccontextmanager
+async def open_gateway(setup: Setup) -> AsyncIterator[Gateway]:
+    async with AsyncExitStack() as stack:
+        ledger = await open_configured_ledger(setup.config)
+        stack.push_async_callback(ledger.close)
+        gateway = Gateway(setup, ledger, Spool(state_folder(setup.config) / "settlements"))
+        stack.push_async_callback(gateway.upstream.close)
+        stack.push_async_callback(stop, asyncio.create_task(gateway.teller.run()))
+        stack.push_async_callback(gateway.teller.drain, SETTLE_SECONDS)
+        yield gateway
+
+
+async def stop(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])

@@ -1,0 +1,63 @@
+"""Callers' keys, remembered for a moment so that most requests need no lookup."""
+
+import asyncio
+import hmac
+import re
+import time
+from collections.abc import Mapping
+
+from billing.ledger import Backend
+from billing.records import Key, Wallet
+from proxy.errors import ApiError
+
+FRESH_SECONDS = 1.0  # so a revocation reaches every replica within two
+_SECRET = re.compile(rb"tt-[A-Za-z0-9_-]{32,200}")
+_MOST_KEYS = 50_000
+
+_Lookup = asyncio.Task[tuple[Key, Wallet] | None]
+
+
+class Keyring:
+    def __init__(self, ledger: Backend) -> None:
+        self._ledger = ledger
+        self._lookups: dict[str, tuple[float, _Lookup]] = {}
+
+    async def identify(self, headers: Mapping[bytes, bytes]) -> tuple[Key, Wallet]:
+        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer" or not _SECRET.fullmatch(secret := secret.strip()):
+            secret = headers.get(b"x-api-key", b"")
+            if not _SECRET.fullmatch(secret):
+                raise _refused("Send a tokentill key (tt-...) as a bearer token or in x-api-key.")
+        key_id, digest = Key.identify(secret)
+        now = time.monotonic()
+        stale_at, lookup = self._lookups.get(digest) or (0.0, None)
+        if lookup is None or now >= stale_at:
+            if len(self._lookups) >= _MOST_KEYS:
+                self._lookups.clear()
+            lookup = asyncio.create_task(self._look_up(key_id, digest))
+            self._lookups[digest] = now + FRESH_SECONDS, lookup
+        found = lookup.result() if lookup.done() else await asyncio.shield(lookup)
+        if found is None or found[0].revoked:
+            raise _refused("This key is unknown or revoked.")
+        if (expires_ms := found[0].expires_ms) is not None and time.time() * 1000 >= expires_ms:
+            raise _refused("This key has expired.")
+        return found
+
+    def forget(self) -> None:
+        """After a change that this process made itself."""
+        self._lookups.clear()
+
+    async def _look_up(self, key_id: str, digest: str) -> tuple[Key, Wallet] | None:
+        found = None
+        try:
+            key = await self._ledger.get_key(key_id)
+            if key is not None and hmac.compare_digest(key.hash, digest):
+                found = key, await self._ledger.wallet(key.account) or Wallet(key.account)
+            return found
+        finally:
+            if found is None:  # neither a miss nor an outage is remembered
+                self._lookups.pop(digest, None)
+
+
+def _refused(message: str) -> ApiError:
+    return ApiError(401, "invalid_api_key", message, headers={"www-authenticate": "Bearer"})

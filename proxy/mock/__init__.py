@@ -1,0 +1,1 @@
+"""A simulated provider, for trying a tool loop with no provider account."""

@@ -1,0 +1,161 @@
+"""The models that callers name, and the deployments that serve them, worked out once from the config."""
+
+import hashlib
+import random
+import time
+from dataclasses import dataclass, field
+
+from msgspec.structs import asdict, replace
+
+from billing.prices import STANDARD, Card, Price, Rates
+from proxy.config.convert import suggest
+from proxy.config.schema import CardConfig, Config, DeploymentConfig, ModelConfig, RatesConfig, Traits
+from proxy.errors import ConfigError
+from proxy.profiles import Profile, families, profile_for
+from proxy.providers import Provider
+
+FIRST_REST_SECONDS = 2.0
+LONGEST_REST_SECONDS = 60.0
+
+
+@dataclass(slots=True, eq=False)
+class Target:
+    """One deployment of a model: a provider, the id that it knows, and what that costs."""
+
+    model: str
+    config: ModelConfig
+    provider: Provider
+    id: str
+    dialects: tuple[str, ...]
+    profile: Profile
+    price: Price
+    weight: float
+    origin: str  # whose signed reasoning it accepts
+    failures: int = 0
+    resting_until: float = 0.0
+
+    def dialect_for(self, caller: str) -> str:
+        return caller if caller in self.dialects else self.dialects[0]
+
+    def allows(self, feature: str) -> bool:
+        return feature in self.config.allow or feature in self.config.hosted_tools
+
+    def rest(self, retry_after: float | None) -> None:
+        """Stand back after a failure: for as long as the provider asks, or longer each time."""
+        now = time.monotonic()
+        self.failures += now >= self.resting_until  # calls that fail together count once
+        backoff = min(FIRST_REST_SECONDS * 2 ** min(self.failures - 1, 10), LONGEST_REST_SECONDS)
+        self.resting_until = now + (backoff if retry_after is None else retry_after)
+
+
+@dataclass(slots=True)
+class Model:
+    name: str
+    targets: list[Target]
+    fallbacks: "list[Model]" = field(default_factory=list)
+
+    def shuffled(self) -> list[Target]:
+        """Its deployments, each first in proportion to its weight. A weight of zero is a standby."""
+        if len(self.targets) == 1:
+            return self.targets
+        return sorted(self.targets, key=lambda t: random.expovariate(t.weight) if t.weight else float("inf"))
+
+
+def build_models(config: Config) -> dict[str, Model]:
+    if not config.models:
+        raise ConfigError("models", "is empty: add a model")
+    providers = {name: Provider(name, section) for name, section in config.providers.items()}
+    models = {
+        name: Model(name, _targets(name, section, providers, config.currency))
+        for name, section in config.models.items()
+    }
+    for name, section in config.models.items():
+        for fallback in section.fallbacks:
+            others = [other for other in models if other != name]
+            if fallback not in others:
+                problem = f"{fallback!r} is not another model: {suggest(fallback, others)}"
+                raise ConfigError(f"models.{name}.fallbacks", problem)
+            models[name].fallbacks.append(models[fallback])
+    return models
+
+
+def _targets(name: str, model: ModelConfig, providers: dict[str, Provider], currency: str) -> list[Target]:
+    key = f"models.{name}"
+    if bool(model.provider) == bool(model.deployments):
+        raise ConfigError(f"{key}.provider", "give either a provider or a list of deployments")
+    if model.family and model.family not in families():
+        raise ConfigError(f"{key}.family", f"is not known: {suggest(model.family, families())}")
+    deployments = {f"{key}.deployments[{i}]": each for i, each in enumerate(model.deployments)}
+    if model.provider:
+        deployments = {key: DeploymentConfig(provider=model.provider)}
+    traits = {t: getattr(model, t) for t in Traits.__struct_fields__ if getattr(model, t) is not None}
+    targets = []
+    for key, deployment in deployments.items():
+        provider = providers.get(deployment.provider)
+        if provider is None:
+            problem = f"{deployment.provider!r} is not a provider: {suggest(deployment.provider, providers)}"
+            raise ConfigError(f"{key}.provider", problem)
+        model_id = deployment.id or model.id or name
+        profile = profile_for(model_id, model.family, traits)
+        price = _price(deployment, model, provider, model_id, profile, currency, f"{key}.price")
+        dialects = _dialects(provider, deployment.dialect or model.dialect, f"{key}.dialect")
+        origin = hashlib.sha256(f"{provider.name} {profile.family}".encode()).hexdigest()[:12]
+        targets.append(
+            Target(name, model, provider, model_id, dialects, profile, price, deployment.weight, origin)
+        )
+    return targets
+
+
+def _dialects(provider: Provider, only: str | None, key: str) -> tuple[str, ...]:
+    if only and only not in provider.type.dialects:
+        raise ConfigError(key, f"a provider of type {provider.config.type} does not speak it: remove it")
+    return (only,) if only else provider.type.dialects
+
+
+def _price(
+    deployment: DeploymentConfig,
+    model: ModelConfig,
+    provider: Provider,
+    model_id: str,
+    profile: Profile,
+    currency: str,
+    key: str,
+) -> Price:
+    if given := deployment.price or model.price:
+        cards = {
+            tier.lower(): _card(card, profile, f"{key}.tiers.{tier}") for tier, card in given.tiers.items()
+        }
+        cards[STANDARD] = _card(given, profile, key)
+        fees = {"request": given.request} if given.request else {}
+        price = Price(cards, fees, writes_priced=given.cache_write is not None)
+    else:
+        fix = "add one, such as {input: 3, output: 15}, per million tokens"
+        if currency != "USD":
+            raise ConfigError(key, f"is missing, and the price catalogue serves only USD: {fix}")
+        from billing.catalogue import look_up
+
+        try:
+            price = look_up(model_id, provider.type.vendor, provider.base_url)
+        except LookupError as error:
+            raise ConfigError(key, f"is missing, and {error}: {fix}") from None
+    return replace(price, fees={name: int(fee) for name, fee in {**price.fees, **model.hosted_tools}.items()})
+
+
+def _card(card: CardConfig, profile: Profile, key: str) -> Card:
+    rates = _rates(card, profile, key)
+    if card.long_context:
+        return (0, rates), (
+            card.long_context.above,
+            _rates(card.long_context, profile, f"{key}.long_context"),
+        )
+    if profile.long_context:
+        above, input_percent, output_percent = profile.long_context
+        return (0, rates), (above, rates.scaled(input_percent, output_percent))
+    return ((0, rates),)
+
+
+def _rates(rates: RatesConfig, profile: Profile, key: str) -> Rates:
+    if rates.output is None and not profile.embeds:
+        raise ConfigError(f"{key}.output", "is missing: add it, or write 0 if output is free")
+    given = {name: int(rate) for name, rate in asdict(rates).items() if isinstance(rate, int)}
+    return Rates.complete({"output": 0} | given)

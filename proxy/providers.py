@@ -1,0 +1,106 @@
+"""The provider types, and a configured provider: where it is and how to prove who we are."""
+
+from collections.abc import Mapping
+from typing import Protocol
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from proxy.config.schema import ProviderConfig
+from proxy.errors import ConfigError
+
+
+class ProviderType(Struct, frozen=True):
+    dialects: tuple[str, ...]  # a caller that speaks none of these is translated to the first
+    base_url: str | None = None
+    auth: tuple[str, str] = ("authorization", "Bearer ")  # the header, and what precedes the key
+    needs_key: bool = True
+    vendor: str | None = None  # in the price catalogue; without one, the base URL decides
+    exacting: bool = False  # OpenAI's own API, which refuses what other hosts have added to it
+    pins_tier: bool = False  # unless told, it serves the tier that the operator's project prefers
+    signs: bool = False  # without a key, takes SigV4
+    simulated: bool = False
+
+
+TYPES = {
+    "openai": ProviderType(
+        ("chat", "responses", "embeddings"),
+        "https://api.openai.com/v1",
+        vendor="openai",
+        exacting=True,
+        pins_tier=True,
+    ),
+    "azure": ProviderType(
+        ("chat", "responses", "embeddings"), auth=("api-key", ""), vendor="azure", exacting=True
+    ),
+    "openai-compatible": ProviderType(("chat", "embeddings"), needs_key=False),
+    "anthropic": ProviderType(
+        ("messages",), "https://api.anthropic.com", ("x-api-key", ""), vendor="anthropic", pins_tier=True
+    ),
+    "bedrock": ProviderType(
+        ("converse",),
+        "https://bedrock-runtime.{region}.amazonaws.com",
+        needs_key=False,
+        vendor="aws",
+        signs=True,
+    ),
+    "gemini": ProviderType(
+        ("gemini",), "https://generativelanguage.googleapis.com", ("x-goog-api-key", ""), vendor="google"
+    ),
+    "mock": ProviderType(("chat", "embeddings"), "http://mock.invalid", needs_key=False, simulated=True),
+}
+
+
+class Signer(Protocol):
+    async def sign(self, url: str, body: bytes) -> Mapping[str, str]: ...
+
+
+class Provider:
+    def __init__(self, name: str, config: ProviderConfig) -> None:
+        key = f"providers.{name}"
+        self.name = name
+        self.config = config
+        self.type = kind = TYPES[config.type]
+        if kind.signs and not config.region and not (config.base_url and config.api_key):
+            raise ConfigError(f"{key}.region", "is missing: add one, such as us-east-1")
+        if kind.needs_key and not config.api_key and not (config.base_url and kind.base_url):
+            raise ConfigError(f"{key}.api_key", "is missing: add one, such as ${MY_API_KEY}")
+        base_url = config.base_url or (kind.base_url or "").format(region=config.region)
+        self.base_url = _checked_url(base_url, f"{key}.base_url")
+        if config.proxy and not self.base_url.startswith("https"):
+            raise ConfigError(f"{key}.proxy", "serves only an https base_url: remove it")
+        self.headers = {name.lower(): value for name, value in config.headers.items()}
+        if config.api_key:
+            self.headers[kind.auth[0]] = kind.auth[1] + config.api_key
+        for header, value in self.headers.items():
+            if not (header + value).isascii() or not (header + value).isprintable():
+                field = "api_key" if config.api_key and header == kind.auth[0] else f"headers.{header}"
+                raise ConfigError(f"{key}.{field}", "holds a line break or a non-ASCII character: retype it")
+        self.signer = _signer(key, str(config.region)) if kind.signs and not config.api_key else None
+
+    def without_secrets(self, text: str) -> str:
+        for secret in (self.config.api_key, *self.config.headers.values()):
+            if secret and len(secret) >= 8:
+                text = text.replace(secret, "[redacted]")
+        return text
+
+
+def _checked_url(url: str, key: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isascii() or " " in url:
+        raise ConfigError(key, "must be a URL, such as https://host/v1")
+    if parts.username or parts.query or parts.fragment:
+        raise ConfigError(key, "takes no user, query or fragment: use api_key or headers")
+    return parts.geturl().rstrip("/")
+
+
+def _signer(key: str, region: str) -> Signer:
+    try:
+        from proxy.sigv4 import SigV4
+    except ImportError:
+        raise ConfigError(key, "has no api_key, and SigV4 needs the extra: install tokentill[aws]") from None
+    return SigV4(region)

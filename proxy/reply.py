@@ -1,0 +1,115 @@
+"""One provider reply on its way to the caller: bytes in, bytes out, and what to bill. It does no I/O."""
+
+from msgspec.structs import replace
+
+from billing.usage import Usage
+from proxy.call import Call, Route
+from proxy.dialects.base import MALFORMED
+from proxy.errors import ApiError, ProviderError
+from proxy.estimate import typical_tokens
+from proxy.events import Event
+from proxy.framing import Framer, WholeBody
+from proxy.normaliser import Normaliser
+
+
+class Reply:
+    def __init__(self, call: Call, route: Route, cap: int, streamed: bool) -> None:
+        """`streamed` is how the provider answers, which may not be how the caller asked."""
+        request, target = call.request, route.target
+        same = request.dialect == route.dialect.name and streamed == request.stream
+        self.target = target
+        self.decoder = decoder = route.dialect.decoder(request, same)
+        self.failure: ProviderError | None = None
+        self.forsaken = False  # the caller left, and we stopped the provider for it
+        self._call = call
+        self._cap = cap
+        self._streamed = streamed
+        self._mirrors = same and decoder.mirrors
+        self._framer: Framer = type(decoder).framer() if streamed else WholeBody()
+        self._normaliser = Normaliser(
+            None if same else target.origin, request.parallel or self._mirrors, route.checker
+        )
+        encoder = call.dialect.encoder
+        self._encoder = encoder(request, decoder, call.id, target.model) if encoder else None
+        self._events: list[Event] = []  # kept only for a caller that wants them folded
+        self._succeeded = False
+
+    @property
+    def produced(self) -> bool:
+        return self._normaliser.produced > 0
+
+    @property
+    def answered(self) -> bool:
+        """All that can still come is the usage."""
+        return self._normaliser.finished or self.decoder.usage_is_final or self.failure is not None
+
+    def feed(self, chunk: bytes) -> bytes:
+        """What the caller can have now. After a failure that is nothing, but the usage is still read."""
+        return self._translate(chunk)
+
+    def close(self, cut: ProviderError | None = None) -> bytes:
+        """The rest of a good reply. If there is a `failure`, only what came before it."""
+        rest = b"" if cut or self.decoder.done else self._translate(None)
+        if not self.failure and not self._normaliser.finished:
+            self.failure = cut or ProviderError(
+                "provider_cut", "The provider's reply ended before it was whole."
+            )
+        if self.failure:
+            return rest
+        self._succeeded = True
+        if self._encoder is None or self._mirrors:
+            return rest
+        if self._call.request.stream:
+            return rest + self._encoder.end(self.usage()[0])
+        return self._encoder.whole(self._events, self.usage()[0])
+
+    def error_frames(self, error: ApiError) -> bytes:
+        assert self._encoder, "only a stream ends in error frames"
+        return self._encoder.error(error)
+
+    @property
+    def billable(self) -> bool:
+        reported = self.decoder.usage is not None and self.decoder.usage_is_final
+        return self._succeeded or reported or self.produced or self.forsaken
+
+    def usage(self) -> tuple[Usage, bool]:
+        """The usage, and whether any of it is our estimate."""
+        decoder = self.decoder
+        usage, estimated = decoder.usage, decoder.usage is None or not decoder.usage_is_final
+        if usage is None or (estimated and not usage.prompt):
+            usage = Usage(input=self._call.estimate.typical_input(self.target))
+        if estimated:
+            most = self._cap * self._call.request.choices
+            seen = most if decoder.runs_on else min(typical_tokens(self._normaliser.produced), most)
+            usage = replace(usage, output=max(usage.output, seen))
+        usage.hosted_calls = {
+            name: n for name, n in decoder.hosted_calls.items() if name in self.target.price.fees
+        } or None
+        return usage, estimated
+
+    def _translate(self, chunk: bytes | None) -> bytes:
+        decoder, normaliser = self.decoder, self._normaliser
+        pieces = []
+        try:
+            for name, data in self._framer.close() if chunk is None else self._framer.feed(chunk):
+                decoded = decoder.frame(name, data) if self._streamed else decoder.whole(data)
+                events = normaliser.apply(decoded)
+                self.failure = self.failure or decoder.failure or normaliser.failure
+                if not self.failure:
+                    pieces.append(self._encode(name, decoded, events))
+                if decoder.done:
+                    break
+        except MALFORMED:
+            decoder.done = True
+            if not self.failure and not normaliser.finished:
+                self.failure = ProviderError("provider_garbled", "The provider's reply could not be read.")
+        return b"".join(pieces)
+
+    def _encode(self, name: bytes, decoded: list[Event], events: list[Event]) -> bytes:
+        echo = self.decoder.echo if self.decoder.same_dialect else None
+        if self._encoder is None or not self._call.request.stream:
+            self._events += events
+            return echo if self._mirrors and echo else b""
+        if echo and (self._mirrors or events == decoded):
+            return self._encoder.echo(name, echo)
+        return self._encoder.stream(events) if events else b""

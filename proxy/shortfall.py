@@ -1,0 +1,59 @@
+"""Tell a caller why its hold was refused, and what would help."""
+
+from datetime import UTC, datetime, timedelta
+
+from billing.errors import Refused
+from billing.money import format_amount
+from billing.records import Hold
+from proxy.call import Call
+from proxy.errors import ApiError
+from proxy.tariff import breakdown
+
+
+def suspended() -> ApiError:
+    return ApiError(403, "account_suspended", "This account is suspended.")
+
+
+def explain(refusal: Refused, hold: Hold, call: Call) -> ApiError:
+    return _no_funds(refusal, hold, call) if refusal.budget == "wallet" else _limit_reached(refusal, hold)
+
+
+def _no_funds(refusal: Refused, hold: Hold, call: Call) -> ApiError:
+    needed, available = format_amount(hold.base + refusal.cap * hold.step), format_amount(refusal.available)
+    parts = {name: format_amount(part) for name, part in breakdown(call, hold, refusal.cap).items()}
+    cure = "Add funds, send fewer tools or less history, or name a lower output cap."
+    if refusal.busy:
+        cure = "Other calls in flight hold the rest: try again shortly."
+    message = (
+        f"This request needs a hold of {needed} {call.setup.config.currency}, and {available} is available. "
+        f"Of that need, {parts['tools']} is for tools, {parts['history']} for history and "
+        f"{parts['output']} for up to {refusal.cap * hold.choices} tokens of output. {cure}"
+    )
+    return ApiError(
+        402,
+        "insufficient_funds",
+        message,
+        details={"needed": needed, "available": available, "breakdown": parts},
+        headers={"x-should-retry": "true", "retry-after": "1"} if refusal.busy else {},
+    )
+
+
+def _limit_reached(refusal: Refused, hold: Hold) -> ApiError:
+    name = refusal.budget
+    assert name != "wallet"
+    show = format_amount if name.endswith("spend") else str
+    limit = hold.limits[name]
+    seconds = max(1, -(-refusal.lifts_in_ms // 1000))
+    lifts_at = f"{datetime.now(UTC) + timedelta(milliseconds=refusal.lifts_in_ms + 500):%Y-%m-%dT%H:%M:%SZ}"
+    headers = {"retry-after": str(seconds)}
+    message = f"This key's {name} limit of {show(limit)} is reached. It lifts in {seconds} s, at {lifts_at}."
+    if refusal.needed > limit:
+        message = (
+            f"This request needs {show(refusal.needed)}, more than this key's whole {name} limit of "
+            f"{show(limit)}, so waiting will not help: send less, or name a lower output cap."
+        )
+        headers["x-should-retry"] = "false"
+    elif refusal.busy and name != "requests_per_minute":
+        message += " Calls in flight may free some of it sooner."
+        headers["retry-after"] = "1"
+    return ApiError(429, name, message, details={"limit": name, "lifts_at": lifts_at}, headers=headers)

@@ -1,0 +1,92 @@
+"""Hold the worst case, run the rest of the chain, and settle the real cost. Nothing else touches a hold."""
+
+from collections.abc import Awaitable
+
+from starlette.types import Message, Receive, Scope, Send
+
+from billing.errors import Refused, Suspended, TooRough, UnknownAccount
+from billing.money import format_amount
+from billing.records import Settlement
+from proxy import tariff
+from proxy.call import Call
+from proxy.shortfall import explain, suspended
+from proxy.stages import Stage
+from proxy.stages.estimator import tighten
+
+
+class Wallet(Stage):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        call: Call = scope["tokentill"]
+        if call.action == "quote":
+            wallet = await call.gateway.ledger.wallet(call.key.account)
+            if wallet is None or wallet.suspended:
+                raise suspended()
+            call.wallet = wallet
+            return await call.respond(send, 200, tariff.quote(call))
+        await _reserve(call)
+        till = _Till(call, send)
+        try:
+            await self.app(scope, receive, till.send)
+        finally:
+            await till.settle()
+
+
+async def _reserve(call: Call) -> None:
+    teller = call.gateway.teller
+    try:
+        try:
+            grant = await teller.reserve(hold := tariff.plan_hold(call))
+        except TooRough:
+            await tighten(call)
+            grant = await teller.reserve(hold := tariff.plan_hold(call))
+    except Refused as refusal:
+        raise explain(refusal, hold, call) from None
+    except (Suspended, UnknownAccount):
+        raise suspended() from None
+    call.cap, call.held_input = grant.cap, hold.input_tokens
+
+
+class _Till:
+    """Settles before the last frame goes out, so that the caller's next balance is current."""
+
+    _settled = False
+    _start: Message | None = None
+
+    def __init__(self, call: Call, send: Send) -> None:
+        self._call = call
+        self._send = send
+
+    def send(self, message: Message) -> Awaitable[None]:
+        if message.get("more_body") and self._start is None:
+            return self._send(message)
+        return self._intercept(message)
+
+    async def _intercept(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            if not self._call.request.stream:  # its headers wait for the cost
+                self._start = message
+                return
+        else:
+            money = {} if message.get("more_body") else await self.settle()
+            if (start := self._start) is not None:
+                self._start, start["headers"] = None, [*start.get("headers", ()), *money.items()]
+                await self._send(start)
+        await self._send(message)
+
+    async def settle(self) -> dict[bytes, bytes]:
+        """Returns the headers that tell of it."""
+        if self._settled:
+            return {}
+        self._settled, call = True, self._call
+        try:
+            call.charge = tariff.charge_for(call)
+        finally:
+            wallet = await call.gateway.teller.settle(Settlement(call.id, call.key.account, call.charge))
+        if call.charge is None:
+            return {}
+        money = {b"x-tokentill-cost": format_amount(call.charge.cost).encode()}
+        if wallet is not None:
+            call.wallet = wallet
+            money[b"x-tokentill-balance"] = format_amount(wallet.balance).encode()
+        call.response_headers |= money  # for the edge, should the call end in an error
+        return money

@@ -1,0 +1,123 @@
+"""What a call may cost, and what it did."""
+
+import time
+
+from billing import rules
+from billing.errors import Refused
+from billing.money import format_amount
+from billing.prices import to_nanos
+from billing.records import Charge, Hold
+from proxy.call import Call
+from proxy.jsonio import Json
+from proxy.models import Target
+from proxy.stages.estimator import LEAST_CAP, USUAL_CAP
+
+UNSTATED_HOSTED_CALLS = 20  # how many calls of a hosted tool to hold for, when the request sets no limit
+
+
+def markup_for(call: Call, target: Target) -> int:
+    own = call.wallet.markup
+    return int(target.config.markup_percent or 0) if own is None else own
+
+
+def dearest_rates(call: Call, target: Target, input_tokens: int) -> tuple[int, int]:
+    request = call.request
+    writes = bool(request.cache_marks) or target.profile.writes_cache_unasked
+    return target.price.dearest(input_tokens, request.tier, writes, "1h" in request.cache_marks)
+
+
+def plan_hold(call: Call) -> Hold:
+    """One hold that covers whichever of the call's deployments answers."""
+    request, named = call.request, call.request.cap is not None
+    hosted = {gate.name: gate.max_calls or UNSTATED_HOSTED_CALLS for gate in request.gates if gate.hosted}
+    base = step = most_tokens = most_cap = 0
+    for target, cap in call.caps.items():
+        tokens, markup = call.estimate.input_tokens(target), markup_for(call, target)
+        input_rate, output_rate = dearest_rates(call, target, tokens)
+        worth = tokens * input_rate + target.price.fees_worth(hosted)
+        if named:
+            worth += cap * request.choices * output_rate
+        else:
+            step = max(step, to_nanos(request.choices * output_rate, markup))
+        base, most_tokens, most_cap = (
+            max(base, to_nanos(worth, markup)),
+            max(most_tokens, tokens),
+            max(most_cap, cap),
+        )
+    key = call.key
+    return Hold(
+        id=call.id,
+        account=key.account,
+        key_id=key.id,
+        model=call.route.target.model,
+        base=base,
+        step=step,
+        input_tokens=most_tokens,
+        choices=request.choices,
+        least_cap=most_cap if named else min(LEAST_CAP, most_cap),
+        usual_cap=most_cap if named else min(USUAL_CAP, most_cap),
+        most_cap=most_cap,
+        rough=call.estimate.rough,
+        limits=key.limits,
+    )
+
+
+def quote(call: Call) -> Json:
+    """The hold that this call would take now. What is already used of a key's limits is not known here."""
+    hold, wallet = plan_hold(call), call.wallet
+    budgets = [rules.Budget("wallet", wallet.funds, wallet.held)]
+    budgets += [rules.Budget(name, limit, 0) for name, limit in hold.limits.items()]
+    try:
+        cap, affordable = rules.size(hold, budgets).cap, True
+    except Refused as refusal:
+        cap, affordable = refusal.cap, False
+    return {
+        "input_tokens": hold.input_tokens,
+        "output_tokens": cap * hold.choices,
+        "hold": format_amount(hold.base + cap * hold.step),
+        "affordable": affordable,
+        "breakdown": {name: format_amount(part) for name, part in breakdown(call, hold, cap).items()},
+    }
+
+
+def breakdown(call: Call, hold: Hold, cap: int) -> dict[str, int]:
+    """How much of a hold is for tools, for history and for output. The parts add up to it."""
+    target, total = call.route.target, hold.base + cap * hold.step
+    tokens, markup = call.estimate.input_tokens(target), markup_for(call, target)
+    input_rate, _ = dearest_rates(call, target, tokens)
+    tools = to_nanos(min(call.estimate.tool_tokens(target), tokens) * input_rate, markup)
+    history = to_nanos(tokens * input_rate, markup) - tools
+    return {"tools": tools, "history": history, "output": total - tools - history}
+
+
+def charge_for(call: Call) -> Charge | None:
+    reply = call.reply
+    if reply is None or not reply.billable:
+        return None
+    target = reply.target
+    usage, estimated = reply.usage()
+    price, markup = target.price, markup_for(call, target)
+    tier = price.tier_named(reply.decoder.tier)
+    rates = price.rates(usage.prompt, tier)
+    worth = rates.worth(usage) + price.fees_worth(usage.hosted_calls)
+    fees = {
+        name: fee
+        for name, fee in price.fees.items()
+        if name == "request" or name in (usage.hosted_calls or ())
+    }
+    return Charge(
+        id=call.id,
+        account=call.key.account,
+        key_id=call.key.id,
+        model=target.model,
+        provider=target.provider.name,
+        at_ms=time.time_ns() // 1_000_000,
+        usage=usage,
+        rates=rates,
+        cost=to_nanos(worth, markup),
+        provider_cost=to_nanos(worth),
+        markup=markup,
+        tier=tier,
+        fees=fees or None,
+        estimated=estimated,
+    )

@@ -1,0 +1,53 @@
+"""tiktoken's vocabulary, loaded at first need. The proxy serves without it, on the byte bound."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+log = logging.getLogger("tokentill")
+
+WAIT_SECONDS = 3.0
+RETRY_SECONDS = 300.0
+_SLICE = 4096  # characters at a time: tiktoken's cost is not linear on long runs of one kind
+
+
+class Vocabulary:
+    def __init__(self) -> None:
+        self._encode: Callable[[str], list[int]] | None = None
+        self._lock = threading.Lock()
+        self._loader: threading.Thread | None = None
+        self._began = 0.0
+
+    def count(self, text: str, enough: int) -> int | None:
+        """o200k tokens, up to a little past `enough`; or None without the vocabulary. It blocks."""
+        encode = self._encode or self._wait()
+        if encode is None:
+            return None
+        tokens = 0
+        for start in range(0, len(text), _SLICE):
+            tokens += len(encode(text[start : start + _SLICE]))
+            if tokens > enough:
+                break
+        return tokens
+
+    def _wait(self) -> Callable[[str], list[int]] | None:
+        with self._lock:
+            now = time.monotonic()
+            if self._loader is None or (not self._loader.is_alive() and now > self._began + RETRY_SECONDS):
+                # tiktoken's download has no timeout, so it runs where it can hold nothing up.
+                self._loader, self._began = threading.Thread(target=self._load, daemon=True), now
+                self._loader.start()
+        self._loader.join(max(0, self._began + WAIT_SECONDS - now))
+        return self._encode
+
+    def _load(self) -> None:
+        import tiktoken
+
+        try:
+            self._encode = tiktoken.get_encoding("o200k_base").encode_ordinary
+        except Exception as error:
+            log.warning(
+                "vocabulary_missing: %s; holds count a token a byte until TIKTOKEN_CACHE_DIR has o200k_base",
+                type(error).__name__,
+            )
