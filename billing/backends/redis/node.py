@@ -95,12 +95,20 @@ class Node:
             if not isinstance(error, exceptions.RedisError | OSError):
                 raise
             return [self._explain(error) for _ in range(len(commands) - bool(self._replicas))]
-        if self._replicas and isinstance(copies := replies.pop(), int) and copies < self._replicas:
-            self._on_failure()
-            return [
-                Unavailable(f"{self.name} reached {copies} of {self._replicas} replicas") for _ in replies
-            ]
-        return replies
+        return self._if_replicated(replies) if self._replicas else replies
+
+    def _if_replicated(self, replies: list[object]) -> list[object]:
+        """The replies before WAIT's, or failures if it fell short."""
+        copies = replies.pop()
+        if isinstance(copies, int) and copies >= self._replicas:
+            return replies
+        self._on_failure()
+        why = (
+            f"{self.name} reached {copies} of {self._replicas} replicas"
+            if isinstance(copies, int)
+            else copies
+        )
+        return [reply if isinstance(reply, Redirected) else Unavailable(why) for reply in replies]
 
     def _explain(self, error: Exception) -> Unavailable:
         kind: type[Unavailable]

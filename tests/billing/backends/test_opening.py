@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -104,6 +105,13 @@ async def test_a_redis_that_would_lose_wallets_must_be_asked_for():
         assert "allow_eviction=true" in await refusal(server.url)
         assert "allow_no_persistence=true" in await refusal(server.url + "?allow_eviction=true")
         await check_it_works(server.url + "?allow_eviction=true&allow_no_persistence=true")
+
+
+async def test_the_shipped_redis_conf_is_accepted(caplog):
+    shipped = Path(__file__).parents[3] / "config/redis.conf"
+    with servers.redis_server("appendonly no", f'include "{shipped}"') as server:
+        await check_it_works(server.url)
+    assert not caplog.records
 
 
 async def test_a_redis_with_only_snapshots_gets_a_warning(caplog):
