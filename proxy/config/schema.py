@@ -1,10 +1,13 @@
 """Every key of the config. docs/configuration.md describes them."""
 
+from importlib.util import find_spec
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from billing.money import Amount
+from billing.sinks.config import AnySinkConfig
+from proxy.errors import ConfigError
 from proxy.profiles import Count, Positive
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
@@ -95,6 +98,11 @@ class StageConfig(Section, frozen=True):
     options: dict[str, Any] = {}
 
 
+class TopupsConfig(Section, frozen=True):
+    stripe_secret: Name
+    require_metadata: dict[str, str] = {}
+
+
 DEFAULT_CHAIN = ("auth", "validator", "estimator", "wallet", "transcoder")
 
 
@@ -106,7 +114,26 @@ class Config(Section, frozen=True):
     state_dir: Name = ".tokentill"
     admin_token: Name | None = None
     chain: tuple[str | StageConfig, ...] = DEFAULT_CHAIN
+    sinks: tuple[AnySinkConfig, ...] = ()
+    topups: TopupsConfig | None = None
     log_requests: bool = True
     traces: bool = False
     keep_alive_seconds: Seconds = 15
     drain_seconds: Seconds = 120
+
+    def __post_init__(self) -> None:
+        for place, sink in enumerate(self.sinks):
+            for key, problem in sink.faults():
+                raise ConfigError(f"sinks[{place}].{key}", problem)
+            if sink.reader in (earlier.reader for earlier in self.sinks[:place]):
+                problem = f"another sink is already named {sink.reader!r}: give this one a name of its own"
+                raise ConfigError(f"sinks[{place}].name", problem)
+        if self.traces and not _is_installed("opentelemetry.exporter.otlp.proto.http"):
+            raise ConfigError("traces", "needs the extra: install tokentill[otel]")
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ImportError:  # nor is its parent
+        return False

@@ -1,0 +1,1 @@
+"""Where a ledger's entries go: a file, a webhook or a billing service. docs/sinks.md describes each."""
