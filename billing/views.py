@@ -143,7 +143,7 @@ class KeyView(Struct):
     monthly_spend: Money | None
 
     @classmethod
-    def of(cls, key: Key, **more: Any) -> Self:
+    def of(cls, key: Key, /, **more: Any) -> Self:
         daily, monthly = key.limits.get("daily_spend"), key.limits.get("monthly_spend")
         return cls(
             id=key.id,
