@@ -52,6 +52,7 @@ class Call:
     cap: int
     held_input = 0
     charge: Charge | None = None
+    uncovered = 0  # the part of the charge that the wallet could not pay
     # From the transcoder
     reply: "Reply | None" = None
     attempts = 0

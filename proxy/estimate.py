@@ -3,6 +3,7 @@
 import base64
 import io
 import logging
+import string
 from math import ceil
 
 from msgspec import Struct
@@ -18,10 +19,9 @@ UNKNOWN_WINDOW = 1_000_000
 _TURN_TOKENS = 6
 _TOOL_TOKENS = 12  # around each definition, call and result
 _PAGE_TEXT_TOKENS = 4000  # a page is billed as its picture and its text
-_OPAQUE_CHARACTERS = 3  # of a signature, to a token
+_OPAQUE_CHARACTERS = 4  # of a signature, to a token; the fewest seen is 4.8
 _TYPICAL_BYTES = 4  # of text, to a token
 _TYPICAL_MEDIA_TOKENS = 1000
-_DIGITS = b"0123456789"
 
 logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # its warnings quote the file
 
@@ -33,14 +33,12 @@ def typical_tokens(size: int) -> int:
 class _Text(Struct):
     size: int
     tokens: int | None = None  # in o200k
-    digits: int = 0
-    wide: int = 0  # bytes past the first of each character
+    surcharge: float = 0  # what other vocabularies spend beyond that on numbers, capitals and other scripts
 
     def bound(self, profile: Profile) -> int:
         if self.tokens is None:
             return self.size
-        # Other vocabularies spend far more than o200k on numbers, and on scripts other than Latin.
-        surcharge = (self.digits + self.wide) * 0.6 if profile.splits_digits else 0
+        surcharge = 0 if profile.counts_like_openai else self.surcharge
         return min(self.size, ceil(self.tokens * profile.token_margin + surcharge))
 
 
@@ -69,15 +67,14 @@ class Estimate:
 
     def is_blind(self, target: Target) -> bool:
         """Whether the provider will fetch or make input that only its window bounds."""
-        return any(gate.hides_input and target.allows(gate.name) for gate in self._request.gates)
+        gates = self._request.gates
+        return target.profile.searches_unasked or (
+            bool(gates) and any(g.hides_input and target.allows(g.name) for g in gates)
+        )
 
     def input_tokens(self, target: Target) -> int:
         window = self.window(target)
-        return (
-            window
-            if self._request.gates and self.is_blind(target)
-            else min(self.shown_tokens(target), window)
-        )
+        return window if self.is_blind(target) else min(self.shown_tokens(target), window)
 
     def shown_tokens(self, target: Target) -> int:
         """The bound on what the body shows, which may be past the window."""
@@ -162,8 +159,11 @@ def _texts(request: Request) -> tuple[str, str, int, int]:
 
 def _measure(text: str, vocabulary: Vocabulary, enough: int) -> _Text:
     raw = text.encode()
-    digits = len(raw) - len(raw.translate(None, _DIGITS))
-    return _Text(len(raw), vocabulary.count(text, enough), digits, len(raw) - len(text))
+    digits, capitals = (
+        len(raw) - len(raw.translate(None, kind.encode())) for kind in (string.digits, string.ascii_uppercase)
+    )
+    wide = len(raw) - len(text)  # bytes past the first of each character
+    return _Text(len(raw), vocabulary.count(text, enough), 0.6 * (digits + wide) + 0.15 * capitals)
 
 
 def _count_pages(media: Media) -> int:

@@ -8,6 +8,7 @@ embedding:
   base_tokens: 8
   token_margin: 2
   writes_cache_unasked: false
+compound: {match: '(^|/)compound', searches_unasked: true, context_window: 131072}
 
 # OpenAI
 gpt-oss:
@@ -17,7 +18,7 @@ gpt-oss:
   writes_cache_unasked: false
   context_window: 131072
   token_margin: 1.2
-  splits_digits: false
+  counts_like_openai: true
   base_tokens: 160
   tool_prompt_tokens: 120
 gpt-4o-mini: &gpt-4o
@@ -28,7 +29,7 @@ gpt-4o-mini: &gpt-4o
   context_window: 128000
   max_output_tokens: 16384
   token_margin: 1.1
-  splits_digits: false
+  counts_like_openai: true
   base_tokens: 128
   tool_prompt_tokens: 200
   image_tokens: 48169
@@ -97,8 +98,8 @@ claude-3.7: &claude-4
   context_window: 200000
   max_output_tokens: 64000
   token_margin: 1.35
-  base_tokens: 160
-  tool_prompt_tokens: 680
+  base_tokens: 128
+  tool_prompt_tokens: 640
   image_tokens: 1800
 claude-3.5: {<<: *claude-4, match: 'claude-3[-.]5', reasoning: never, max_output_tokens: 8192}
 claude-3: {<<: *claude-4, match: 'claude-(3|v?2|instant)', reasoning: never, max_output_tokens: 4096}
@@ -216,5 +217,5 @@ mistral:
   token_margin: 1.4
   base_tokens: 128
   tool_prompt_tokens: 150
-qwen: {<<: *hosted, match: 'qwen|glm', token_margin: 1.25, base_tokens: 128, tool_prompt_tokens: 300}
+qwen: {<<: *hosted, match: 'qwen|glm|gemma|minimax|nemotron|kimi', token_margin: 1.25, base_tokens: 128, tool_prompt_tokens: 300}
 llama: {<<: *hosted, match: llama, strict: false, token_margin: 1.25, base_tokens: 128, tool_prompt_tokens: 750}

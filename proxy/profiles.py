@@ -40,7 +40,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     writes_cache_unasked: bool = True  # and bills for it
 
     token_margin: Annotated[float, Meta(ge=1, le=10)] = 1.5  # its tokens for each of o200k's, at most
-    splits_digits: bool = True  # a token a digit
+    counts_like_openai: bool = False
+    searches_unasked: bool = False  # and bills what it finds as input
     inlines_refs: bool = False  # bills a schema's $ref as what it refers to
     base_tokens: Count = 300
     tool_prompt_tokens: Count = 1000  # hidden, with tools or JSON output

@@ -121,7 +121,7 @@ class HttpExchange:
             ) from None
         except _BROKEN:
             raise ProviderError("provider_unreachable", "The provider could not be reached.") from None
-        assert self._connection.protocol
+        assert self._connection.protocol is not None
         return self._connection.protocol
 
     async def _converse(self, protocol: ResponseHandler, wire: bytes) -> None:

@@ -20,6 +20,7 @@ class Pairing:
     def __init__(self, history_is_whole: bool = True) -> None:
         self._waiting: dict[str, ToolCall] = {}
         self.history_is_whole = history_is_whole
+        self.native_calls: set[str] = set()  # of built-in tools, which a plain result may answer
 
     def call(self, call: ToolCall, id_field: str) -> ToolCall:
         if self._waiting.setdefault(call.id, call) is not call:
@@ -29,7 +30,7 @@ class Pairing:
     def result(self, result: ToolResult, at: str, id_field: str) -> ToolResult:
         if call := self._waiting.pop(result.id, None):
             call.result = result
-        elif self.history_is_whole:
+        elif self.history_is_whole and result.id not in self.native_calls:
             raise Invalid(
                 f"{at}.{id_field}", f"is {result.id!r}, but no tool call is waiting for that result"
             )

@@ -1,10 +1,12 @@
 """Hold the worst case, run the rest of the chain, and settle the real cost. Nothing else touches a hold."""
 
 from collections.abc import Awaitable
+from contextlib import suppress
 
 from starlette.types import Message, Receive, Scope, Send
 
-from billing.errors import Refused, Suspended, TooRough, UnknownAccount
+from billing.errors import LedgerError, Refused, Suspended, TooRough, UnknownAccount
+from billing.ledger import History
 from billing.money import format_amount
 from billing.records import Settlement
 from proxy import tariff
@@ -87,6 +89,18 @@ class _Till:
         money = {b"x-tokentill-cost": format_amount(call.charge.cost).encode()}
         if wallet is not None:
             call.wallet = wallet
+            if wallet.available == 0:
+                call.uncovered = await _uncovered(call)
             money[b"x-tokentill-balance"] = format_amount(wallet.balance).encode()
         call.response_headers |= money  # for the edge, should the call end in an error
         return money
+
+
+async def _uncovered(call: Call) -> int:
+    """Only a charge that emptied the wallet can have outrun it, and its entry says by how much."""
+    ledger = call.gateway.ledger
+    if isinstance(ledger, History):
+        with suppress(LedgerError):
+            entries, _ = await ledger.entries(call.key.account)
+            return sum(entry.uncovered for entry in entries if entry.id == call.id)
+    return 0

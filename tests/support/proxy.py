@@ -41,7 +41,8 @@ def standard_config(provider_url, models=None, **settings):
         suffix = "/v1" if kind.startswith(("openai", "azure")) else ""
         providers[kind] = {"type": kind, "base_url": provider_url + suffix, "api_key": PROVIDER_KEY}
     standard = {name: {"provider": kind, "id": model_id} for name, (kind, model_id) in MODELS.items()}
-    standard["responses"]["dialect"] = "responses"
+    for dialect in ("chat", "responses"):
+        standard[dialect]["dialect"] = dialect
     standard["mock"] = {"provider": "mock"}
     for name, model in (models or {}).items():
         standard[name] = standard.get(name, {}) | model

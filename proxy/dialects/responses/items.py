@@ -57,6 +57,8 @@ def read_input(request: Request) -> None:
             request.turns.append(Turn("assistant", _reasoning(request, item, at)))
         else:
             _other(request, item, kind, at)
+            if kind.endswith("_call") and (call_id := maybe(item, "call_id", str, at)):
+                pairing.native_calls.add(call_id)
     if pairing.history_is_whole:
         pairing.end_turn()
 
@@ -118,7 +120,11 @@ def _reasoning(request: Request, item: Json, at: str) -> list[Part]:
 
 def _other(request: Request, item: Json, kind: str, at: str) -> None:
     if kind == "additional_tools":
+        declared, request.tools = request.tools, []
         read_tools(request, item, at)
+        added = {tool.name for tool in request.tools}  # one of these may load a tool that was deferred
+        request.native_tools += [(t.description, t.schema) for t in declared if t.name in added]
+        request.tools[:0] = [tool for tool in declared if tool.name not in added]
         return
     if kind in _LOOKED_UP:
         request.stored.append((fields.identifier(item, "id", at), f"{at}.id"))

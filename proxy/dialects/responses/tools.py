@@ -82,12 +82,15 @@ def _built_in(request: Request, tool: Json, kind: str, at: str) -> None:
         return
     most = fields.whole_number(request.body, "max_tool_calls", 0, 10_000)
     name = _VERSIONED.sub("", kind, 1)
-    fields.gate(request, name, f"{at}.type", hosted=True, max_calls=most, optional=is_cached_search(tool))
+    fields.gate(
+        request, name, f"{at}.type", hosted=True, max_calls=most, optional=is_codex_search(request, tool)
+    )
 
 
-def is_cached_search(tool: Json) -> bool:
-    """Codex offers this to every model unless its user opts out."""
-    return tool.get("type") == "web_search" and tool.get("external_web_access") is False
+def is_codex_search(request: Request, tool: Json) -> bool:
+    """Codex offers a cached search to every model, unless its user opts out."""
+    cached = tool.get("type") == "web_search" and tool.get("external_web_access") is False
+    return cached and "client_metadata" in request.body
 
 
 def read_choice(request: Request) -> None:

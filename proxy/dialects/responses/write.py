@@ -4,7 +4,6 @@ from proxy.conversation import Media, Part, Reasoning, Request, Text, ToolCall, 
 from proxy.dialects import fields, openai, seals, writing
 from proxy.dialects.base import Draft
 from proxy.dialects.responses.items import CALLS, OUR_REASONING, RESULTS
-from proxy.dialects.responses.tools import is_cached_search
 from proxy.dialects.turns import arguments_text, arrange, portable_id, result_text
 from proxy.jsonio import Json
 from proxy.models import Target
@@ -80,7 +79,7 @@ def _forwarded_tools(tools: list[Json], target: Target) -> list[Json]:
                 tool = tool | {"parameters": fields.no_arguments(tool)}
             if tool.get("strict") and not target.profile.strict:
                 tool = tool | {"strict": False}
-        if not is_cached_search(tool) or target.allows("web_search"):
+        if tool["type"] != "web_search" or target.allows("web_search"):  # only Codex's gets here unallowed
             forwarded.append(tool)
     return forwarded
 
