@@ -1,0 +1,60 @@
+# Each target sets up what it needs in .venv. Only Python 3.11+ and make have to be there.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+VOCABULARY := $(abspath $(VENV))/tiktoken
+PYTEST := TIKTOKEN_CACHE_DIR=$(VOCABULARY) $(BIN)/python -m pytest
+
+.PHONY: run test test-live test-clients test-install lint chaos bench clean
+.PRECIOUS: $(VENV)/.with-%
+
+ifdef CONFIG
+run: $(VENV)/.with-all
+	@$(BIN)/tokentill serve --config "$(CONFIG)" $(ARGS)
+else
+run: $(VENV)/.core
+	@$(BIN)/tokentill demo $(ARGS)
+endif
+
+test: $(VENV)/.with-test $(VOCABULARY)
+	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+test-clients: $(VENV)/.with-clients $(VOCABULARY)
+	$(PYTEST) tests/clients $(ARGS)
+
+test-live: $(VENV)/.with-live $(VOCABULARY)
+	$(PYTEST) tests/live $(ARGS)
+
+test-install: $(VENV)/.with-test $(VOCABULARY)
+	$(PYTEST) tests/install $(ARGS)
+
+lint: $(VENV)/.with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+chaos: $(VENV)/.with-test $(VOCABULARY)
+	TIKTOKEN_CACHE_DIR=$(VOCABULARY) $(BIN)/python -m tests.chaos $(ARGS)
+
+bench: $(VENV)/.with-bench $(VOCABULARY)
+	TIKTOKEN_CACHE_DIR=$(VOCABULARY) $(BIN)/python -m tests.bench $(ARGS)
+
+clean:
+	rm -rf $(VENV) .venv-* build dist *.egg-info
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tokentill needs Python 3.11+: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: setup.cfg | $(BIN)/python
+	$(PIP) --editable .
+	@touch $@
+
+$(VENV)/.with-%: setup.cfg | $(BIN)/python
+	$(PIP) --editable '.[$*]'
+	@touch $@
+
+$(VOCABULARY): | $(BIN)/python
+	$(BIN)/python tests/support/vocabulary.py $@
