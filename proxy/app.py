@@ -2,18 +2,21 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path
 
 from starlette.responses import JSONResponse
-from starlette.routing import Router
+from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
-from proxy import admin, edge, routes
+from billing.sinks.dispatcher import Dispatcher
+from proxy import admin, edge, routes, topups
 from proxy.config import Config
 from proxy.dialects import CALLERS
 from proxy.errors import ApiError, ConfigError
 from proxy.gateway import Gateway, Setup, load_setup, open_gateway
+from proxy.observe.journal import Journal
+from proxy.observe.observer import Observer
 
 _NEED_RESTART = ("ledger", "currency", "state_dir")
 
@@ -21,16 +24,27 @@ _NEED_RESTART = ("ledger", "currency", "state_dir")
 class Tokentill:
     """Serve it with any ASGI server, or mount it in another app and enter `lifespan()` from that app's."""
 
-    def __init__(self, config: Config | Path | str) -> None:
-        self.setup = Setup(config) if isinstance(config, Config) else load_setup(Path(config))
+    def __init__(
+        self,
+        config: Setup | Config | Path | str,
+        *,
+        metrics_dir: Path | None = None,
+        journal: Journal | None = None,
+    ) -> None:
+        """Processes that share an empty `metrics_dir` report as one. With no `journal`, `logging` is used."""
+        if isinstance(config, Path | str):
+            config = load_setup(Path(config))
+        self.setup = Setup(config) if isinstance(config, Config) else config
+        self._observer = Observer(journal, metrics_dir)
         self._router = Router(
-            [*routes.ROUTES, *admin.ROUTES],
+            [*routes.ROUTES, *admin.ROUTES, *topups.ROUTES, Route("/metrics", self._observer.scrape)],
             redirect_slashes=False,
             default=_not_found,
             lifespan=self.lifespan,
         )
         self._resources = AsyncExitStack()
         self._starting = asyncio.Lock()
+        self._sinks: Dispatcher | None = None
         self.gateway: Gateway | None = None
 
     @asynccontextmanager
@@ -40,22 +54,36 @@ class Tokentill:
             yield
         finally:
             await self._resources.aclose()
-            self.gateway = None
+            self.gateway = self._sinks = None
 
     async def _start(self) -> Gateway:
         async with self._starting:
             if self.gateway is None:
-                self.gateway = await self._resources.enter_async_context(open_gateway(self.setup))
+                self.gateway = await self._resources.enter_async_context(self._open())
+                self.gateway.setup = self.setup  # it may have been reloaded meanwhile
             return self.gateway
+
+    @asynccontextmanager
+    async def _open(self) -> AsyncIterator[Gateway]:
+        # The observer closes last, to see the calls that settle while the gateway closes.
+        async with aclosing(self._observer), open_gateway(self.setup) as gateway:
+            config, count = self.setup.config, self._observer.metrics.count_sink
+            sinks = Dispatcher(gateway.ledger, config.currency, Path(config.state_dir), count)
+            async with aclosing(sinks):
+                self._observer.prepare(config)
+                self._observer.watch(gateway)
+                sinks.configure(config.sinks)
+                self._sinks = sinks
+                yield gateway
 
     def reconfigure(self, setup: Setup) -> None:
         """Serve new calls by another config. Those in flight keep theirs."""
-        for key in _NEED_RESTART:
-            if getattr(setup.config, key) != getattr(self.setup.config, key):
-                raise ConfigError(key, "cannot change while the proxy runs: restart it")
-        self.setup = setup
-        if self.gateway:
+        check_reload(self.setup.config, setup.config)
+        if self.gateway and self._sinks:
+            self._observer.prepare(setup.config)
+            self._sinks.configure(setup.config.sinks)
             self.gateway.setup = setup
+        self.setup = setup
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -74,6 +102,12 @@ class Tokentill:
             )
             body = CALLERS["messages" if anthropic else "chat"].error_body(error)
             await JSONResponse(body, error.status, error.headers)(scope, receive, send)
+
+
+def check_reload(old: Config, new: Config) -> None:
+    for key in _NEED_RESTART:
+        if getattr(new, key) != getattr(old, key):
+            raise ConfigError(key, "cannot change while the proxy runs: restart it")
 
 
 async def _not_found(scope: Scope, receive: Receive, send: Send) -> None:

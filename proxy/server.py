@@ -8,15 +8,20 @@ import resource
 import signal
 from contextlib import suppress
 from functools import partial
+from math import ceil
 from pathlib import Path
+from socket import socket
+from tempfile import TemporaryDirectory
 
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-from proxy.app import Tokentill
+from billing.sinks.dispatcher import check_ledger
+from proxy.app import Tokentill, check_reload
 from proxy.config import Config
 from proxy.errors import ConfigError
-from proxy.gateway import load_setup, open_configured_ledger
+from proxy.gateway import Setup, load_setup, open_configured_ledger
+from proxy.observe.journal import Journal
 
 log = logging.getLogger("tokentill")
 
@@ -27,49 +32,78 @@ _reloads: set[asyncio.Task[None]] = set()
 
 def serve(path: Path, host: str, port: int, workers: int) -> None:
     """Raises ConfigError or LedgerError before it listens, if it cannot serve."""
-    app = Tokentill(path)
-    asyncio.run(_try_ledger(app.setup.config))
+    Journal.install()
+    setup = load_setup(path)
+    asyncio.run(_try_ledger(setup.config))
     _allow_many_sockets()
     config = uvicorn.Config(
-        partial(_worker, path, app if workers == 1 else None),
+        partial(_worker, path, setup, None),
         factory=True,
         host=host,
         port=port,
         workers=workers,
         lifespan="on",
         ws="none",
+        log_config=None,
         log_level="warning",
         access_log=False,
         proxy_headers=False,
         server_header=False,
         backlog=8192,
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=round(app.setup.config.drain_seconds),
+        timeout_graceful_shutdown=ceil(setup.config.drain_seconds),
     )
     try:
-        socket = config.bind_socket()
+        listener = config.bind_socket()
     except SystemExit:  # uvicorn has logged why
         raise ConfigError(f"{host}:{port}", "cannot listen there: choose another --host or --port") from None
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until a worker is ready for it; workers inherit this
+    log.info("serving: http://%s:%d, workers: %d", f"[{host}]" if ":" in host else host, port, workers)
     if workers > 1:
-        _Supervisor(config, sockets=[socket]).run()
+        with TemporaryDirectory(prefix="tokentill-metrics-") as metrics_dir:
+            _Supervisor(config, listener, path, setup.config, Path(metrics_dir)).run()
     else:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the worker is ready for it
         signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again once it has drained
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([socket])
+            uvicorn.Server(config).run([listener])
 
 
 class _Supervisor(Multiprocess):
+    """It keeps the config that is in force, so that a worker can be replaced while the file is bad."""
+
+    def __init__(
+        self, server: uvicorn.Config, listener: socket, path: Path, config: Config, metrics_dir: Path
+    ) -> None:
+        super().__init__(server, sockets=[listener])
+        self._path, self._metrics_dir = path, metrics_dir
+        self._adopt(config)
+
+    def _adopt(self, config: Config) -> None:
+        self._in_force = config
+        self.config.app = partial(_worker, self._path, config, self._metrics_dir)
+
     def handle_hup(self) -> None:
         """uvicorn would replace the workers."""
+        try:
+            config = load_setup(self._path).config
+            check_reload(self._in_force, config)
+        except Exception as error:
+            _refuse_reload(error)
+            return
+        self._adopt(config)
         for process in self.processes:
-            if process.pid:
+            if process.pid:  # one that is still starting dies of it, and is replaced
                 with suppress(ProcessLookupError):
                     os.kill(process.pid, signal.SIGHUP)
 
+    def terminate_all(self) -> None:
+        for listener in self.sockets:  # or new callers would wait in its backlog for the whole drain
+            listener.close()
+        super().terminate_all()
 
-def _worker(path: Path, app: Tokentill | None) -> Tokentill:
-    app = app or Tokentill(path)
+
+def _worker(path: Path, config: Setup | Config, metrics_dir: Path | None) -> Tokentill:
+    app = Tokentill(config, metrics_dir=metrics_dir, journal=Journal.install())
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _start_reload, app, path)
     # A request makes many short-lived objects and no cycles, so the collector can run far less often.
     gc.freeze()
@@ -89,13 +123,21 @@ async def _reload(app: Tokentill, path: Path, earlier: set[asyncio.Task[None]]) 
     try:
         app.reconfigure(await asyncio.to_thread(load_setup, path))
     except Exception as error:  # a stage of the user's can raise anything
-        log.error("reload_refused: %s. The old config stays in force.", error)
+        _refuse_reload(error)
     else:
         log.info("reloaded: %s", path)
 
 
+def _refuse_reload(error: Exception) -> None:
+    log.error("reload_refused: %s. The old config stays in force.", error)
+
+
 async def _try_ledger(config: Config) -> None:
-    await (await open_configured_ledger(config)).close()
+    ledger = await open_configured_ledger(config)
+    try:
+        check_ledger(ledger, config.sinks)
+    finally:
+        await ledger.close()
 
 
 def _allow_many_sockets() -> None:

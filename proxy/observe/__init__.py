@@ -1,0 +1,1 @@
+"""Metrics, the request log and traces. They hold counts, ids and amounts, and never content."""

@@ -1,0 +1,94 @@
+"""The server's log: JSON lines, written in batches by a thread, so that no request ever waits for it."""
+
+import logging
+import os
+import re
+import select
+import stat
+import threading
+import time
+import traceback
+from collections import deque
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import msgspec
+
+MOST_WAITING = 20_000  # lines; past this they are dropped and counted
+WRITE_SECONDS = 0.05
+FLUSH_SECONDS = 1.0
+_BATCH = 500
+_EVENT = re.compile(r"([a-z_]+): ")
+
+
+class Journal(logging.Handler):
+    def __init__(self, descriptor: int) -> None:
+        super().__init__()
+        self._descriptor = descriptor
+        self._waiting: deque[object] = deque()
+        self._writing = False
+        self._dropped = self._dropped_and_told = 0
+        threading.Thread(target=self._run, name="journal", daemon=True).start()
+
+    @classmethod
+    def install(cls) -> "Journal":
+        """Take over the process's logging, and write it to stderr. Only a server may do that."""
+        root = logging.getLogger()
+        journal = next((each for each in root.handlers if isinstance(each, cls)), None) or cls(2)
+        root.handlers = [journal]
+        logging.getLogger("tokentill").setLevel(logging.INFO)
+        logging.captureWarnings(True)
+        return journal
+
+    def write(self, line: object) -> None:
+        if len(self._waiting) < MOST_WAITING:
+            self._waiting.append(line)
+        else:
+            self._dropped += 1
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            message = record.getMessage().strip().encode(errors="backslashreplace").decode()
+        except (TypeError, ValueError):
+            message = ascii(record.msg)
+        event = _EVENT.match(message)
+        line = _line(record.levelname.lower(), event[1] if event else "log")
+        line |= {"logger": record.name, "message": message}
+        if record.exc_info and (error := record.exc_info[1]):  # its own text may quote a request
+            frames = traceback.extract_tb(error.__traceback__)[-8:]
+            line |= {"error": type(error).__name__, "at": [f"{f.filename}:{f.lineno}" for f in frames]}
+        self.write(line)
+
+    def flush(self) -> None:
+        deadline = time.monotonic() + FLUSH_SECONDS
+        while (self._waiting or self._writing) and time.monotonic() < deadline:
+            time.sleep(0.005)
+
+    def _run(self) -> None:
+        encoder, waiting = msgspec.json.Encoder(), self._waiting
+        while True:
+            time.sleep(WRITE_SECONDS)
+            while waiting:
+                self._writing = True
+                lines = [waiting.popleft() for _ in range(min(len(waiting), _BATCH))]
+                if dropped := self._dropped - self._dropped_and_told:
+                    self._dropped_and_told += dropped
+                    lines.append(_line("warning", "log_lines_dropped") | {"count": dropped})
+                with suppress(OSError, ValueError):  # there is nowhere to say that the log is closed
+                    self._send(encoder.encode_lines(lines))
+            self._writing = False
+
+    def _send(self, data: bytes) -> None:
+        # Workers share the descriptor, and a pipe keeps only small writes whole.
+        piece = len(data) if stat.S_ISREG(os.fstat(self._descriptor).st_mode) else select.PIPE_BUF
+        start = 0
+        while start < len(data):
+            end = data.rfind(b"\n", start, start + piece) + 1 or data.index(b"\n", start) + 1
+            try:
+                start += os.write(self._descriptor, data[start:end])
+            except BlockingIOError:
+                time.sleep(WRITE_SECONDS)
+
+
+def _line(level: str, event: str) -> dict[str, object]:
+    return {"time": datetime.now(UTC), "level": level, "event": event}

@@ -1,0 +1,66 @@
+"""What the log says of a request. The list of fields is closed."""
+
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from billing.money import format_amount
+from proxy.call import Call
+
+
+class RequestLine(Struct, omit_defaults=True, gc=False):
+    time: datetime
+    level: str
+    event: str
+    id: str
+    route: str
+    status: int
+    duration_ms: float
+    error: str | None = None
+    model: str | None = None
+    account: str | None = None
+    key_id: str | None = None
+    attempts: int = 0
+    stream: bool = False
+    provider_ms: float | None = None
+    first_token_ms: float | None = None
+    served_by: str | None = None  # the fallback model that answered
+    provider: str | None = None
+    input_tokens: int | None = None
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int | None = None
+    cost: str | None = None
+    uncovered: str | None = None
+    estimated: bool = False
+
+
+def describe(call: Call, seconds: float) -> RequestLine:
+    route = call.dialect.name if call.action == "call" else f"{call.dialect.name}/{call.action}"
+    line = RequestLine(
+        datetime.now(UTC), "info", "request", call.id, route, call.status, int(seconds * 1e6) / 1000,
+        call.error, call.model,
+    )  # fmt: skip
+    if key := getattr(call, "key", None):
+        line.account, line.key_id = key.account, key.id
+    if call.attempts:
+        line.attempts, line.provider_ms = call.attempts, int(call.provider_seconds * 1e6) / 1000
+        if call.request.stream:
+            line.stream = True
+            if call.first_output_at:
+                line.first_token_ms = int((call.first_output_at - call.started_at) * 1e6) / 1000
+    if charge := call.charge:
+        usage = charge.usage
+        line.provider, line.cost, line.estimated = (
+            charge.provider,
+            format_amount(charge.cost),
+            charge.estimated,
+        )
+        line.input_tokens, line.output_tokens = usage.input, usage.output
+        line.cache_read_tokens = usage.cache_read
+        line.cache_write_tokens = usage.cache_write + usage.cache_write_1h
+        if charge.model != call.model:
+            line.served_by = charge.model
+        if call.uncovered:
+            line.uncovered = format_amount(call.uncovered)
+    return line

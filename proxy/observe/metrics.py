@@ -1,0 +1,81 @@
+"""Counts each call. This runs for every request, so it only adds to cells; `exposition` names them."""
+
+from bisect import bisect_left
+from pathlib import Path
+
+from proxy.call import Call
+from proxy.observe.tally import Label, Tally
+
+# The bounds of the histograms' buckets. A histogram's cells are its buckets, one for the rest, and its sum.
+SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0)
+OVERHEAD_SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
+RATIOS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.25, 2.0)
+
+# The cells of a "usage" row
+INPUT, CACHE_READ, CACHE_WRITE, OUTPUT, COST, PROVIDER_COST, UNCOVERED, ESTIMATED = range(8)
+
+_CELLS = {
+    "usage": 8,
+    "duration": len(SECONDS) + 2,
+    "first_token": len(SECONDS) + 2,
+    "overhead": len(OVERHEAD_SECONDS) + 2,
+    "estimate": len(RATIOS) + 2,
+}
+
+
+class _Rows(dict[tuple[Label, ...], "memoryview[float]"]):
+    """By kind and labels."""
+
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+
+    def __missing__(self, key: tuple[Label, ...]) -> "memoryview[float]":
+        row = self[key] = self._tally.add_row(key, _CELLS.get(str(key[0]), 1))
+        return row
+
+
+class Metrics:
+    def __init__(self, folder: Path | None) -> None:
+        self.tally = Tally(folder)
+        self._rows = _Rows(self.tally)
+
+    def count_call(self, call: Call, seconds: float) -> None:
+        rows, model, attempts = self._rows, call.model, call.attempts
+        rows["request", call.dialect.name, call.action, model, call.status, call.error, attempts > 0][0] += 1
+        if not attempts:
+            return
+        row = rows["duration", model]
+        row[bisect_left(SECONDS, seconds)] += 1
+        row[-1] += seconds
+        if attempts == 1:  # the pauses between attempts are not overhead
+            row, overhead = rows["overhead", model], seconds - call.provider_seconds
+            row[bisect_left(OVERHEAD_SECONDS, overhead)] += 1
+            row[-1] += overhead
+        if call.request.stream and call.first_output_at:
+            row, wait = rows["first_token", model], call.first_output_at - call.started_at
+            row[bisect_left(SECONDS, wait)] += 1
+            row[-1] += wait
+        if (charge := call.charge) is None:
+            return
+        row, usage = rows["usage", charge.model, charge.provider], charge.usage
+        row[INPUT] += usage.input
+        row[OUTPUT] += usage.output
+        row[COST] += charge.cost
+        row[PROVIDER_COST] += charge.provider_cost
+        if (prompt := usage.prompt) != usage.input:
+            row[CACHE_READ] += usage.cache_read
+            row[CACHE_WRITE] += usage.cache_write + usage.cache_write_1h
+        if call.uncovered:
+            row[UNCOVERED] += call.uncovered
+        if charge.estimated:
+            row[ESTIMATED] += 1
+        elif call.held_input:
+            row, ratio = rows["estimate", charge.model], prompt / call.held_input
+            row[bisect_left(RATIOS, ratio)] += 1
+            row[-1] += ratio
+
+    def count_sink(self, sink: str, outcome: str, number: int) -> None:
+        self._rows["sink", sink, outcome][0] += number
+
+    def set_open_holds(self, number: int) -> None:
+        self._rows["holds",][0] = number

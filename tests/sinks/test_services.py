@@ -1,0 +1,156 @@
+"""Stripe, OpenMeter and Lago: their formats and their traps."""
+
+import json
+import time
+from datetime import datetime
+from urllib.parse import parse_qsl
+
+import pytest
+import stripe
+
+from tests.support.provider import Reply
+from tests.support.proxy import eventually
+
+DAY_MS = 86_400_000
+
+
+@pytest.fixture
+def meter(service):
+    return {"type": "stripe", "base_url": service.url + "/", "api_key": "sk_test_1", "event_name": "llm"}
+
+
+def form(request):
+    return dict(parse_qsl(request.raw.decode()))
+
+
+async def test_a_meter_event_is_what_stripes_sdk_would_send(shop, service, meter, monkeypatch):
+    await shop.credit()
+    charge = await shop.spend()
+    await (await shop.start(meter | {"customers": {"acme": "cus_1"}})).aclose()
+    [ours] = service.requests
+
+    monkeypatch.setattr(stripe, "enable_telemetry", False)
+    http = stripe.AIOHTTPClient()
+    client = stripe.StripeClient("sk_test_1", base_addresses={"api": service.url}, http_client=http)
+    await client.v1.billing.meter_events.create_async(
+        {
+            "event_name": "llm",
+            "identifier": form(ours)["identifier"],
+            "timestamp": charge.at_ms // 1000,
+            "payload": {"stripe_customer_id": "cus_1", "value": "123456"},
+        }
+    )
+    await http.close_async()
+    theirs = service.last
+    assert (ours.path, form(ours)) == (theirs.path, form(theirs))
+    assert all(ours.headers[name] == theirs.headers[name] for name in ("authorization", "content-type"))
+    assert form(ours)["identifier"].startswith(charge.id)
+
+
+async def test_two_meters_get_their_own_values_and_identifiers(shop, service, meter):
+    await shop.credit("cus_1")
+    await shop.spend("cus_1", cost="0")
+    sinks = [
+        meter | {"name": value, "event_name": value, "value": value} for value in ("input_tokens", "requests")
+    ]
+    await (await shop.start(meter, *sinks)).aclose()
+    events = [form(request) for request in service.requests]
+    assert {event["event_name"]: event["payload[value]"] for event in events} == {
+        "input_tokens": "30",
+        "requests": "1",
+    }
+    assert len({event["identifier"] for event in events}) == 2
+
+
+async def test_a_duplicate_identifier_counts_as_delivered(shop, service, meter):
+    error = {"type": "invalid_request_error", "message": "An event already exists with identifier req_1."}
+    service.answer(Reply.json({}, 500), Reply.json({"error": error}, 400))
+    await shop.credit("cus_1")
+    await shop.spend("cus_1")
+    await shop.start(meter)
+    await shop.until("stripe", "delivered", 1)
+    assert service.requests[0].raw == service.requests[1].raw
+
+
+async def test_timestamps_stay_within_stripes_window(shop, service, meter):
+    now = int(time.time() * 1000)
+    await shop.credit("cus_1")
+    old = await shop.spend("cus_1", at_ms=now - 36 * DAY_MS)
+    await shop.spend("cus_1", at_ms=now + DAY_MS)
+    await (await shop.start(meter)).aclose()
+    [sent] = service.requests
+    assert int(form(sent)["timestamp"]) <= time.time()
+    assert old.id in shop.rejects("stripe") and "35 days" in shop.rejects("stripe")
+
+
+async def test_usage_without_a_customer_waits_for_its_mapping(shop, service, meter):
+    await shop.credit()
+    await shop.spend()
+    running = await shop.start(meter)
+    await eventually(lambda: shop.rejects("stripe"))
+    assert not service.requests
+    running.configure(shop.configs(meter | {"customers": {"acme": "cus_9"}}))
+    await shop.until("stripe", "delivered", 1)
+    assert form(service.last)["payload[stripe_customer_id]"] == "cus_9"
+
+
+async def test_openmeter_gets_batches_of_cloudevents(shop, service):
+    service.fallback = lambda request: Reply([], status=204)
+    await shop.credit()
+    first, _ = await shop.spend(), await shop.spend()
+    await (await shop.start({"type": "openmeter", "base_url": service.url})).aclose()
+    [request] = service.requests
+    assert (request.path, request.headers["content-type"]) == (
+        "/api/v1/events",
+        "application/cloudevents-batch+json",
+    )
+    assert "authorization" not in request.headers
+    event, other = request.body
+    assert event.pop("id").startswith(first.id) and not other["id"].startswith(first.id)
+    assert round(datetime.fromisoformat(event.pop("time")).timestamp() * 1000) == first.at_ms
+    data = event.pop("data")
+    assert event == {"specversion": "1.0", "source": "tokentill", "type": "llm_usage", "subject": "acme"}
+    assert (data["model"], data["cost"], data["total_tokens"]) == ("nova", "0.000123456", 35)
+
+
+class FakeLago:
+    def __init__(self, invalid):
+        self.stored, self.invalid, self.lose_reply = {}, invalid, True
+
+    def __call__(self, request):
+        batch = request.path == "/api/v1/events/batch"
+        events = request.body["events"] if batch else [request.body["event"]]
+        assert len(events) <= 100 and request.headers["authorization"] == "Bearer lago-key"
+        errors = {}
+        for index, event in enumerate(events):
+            if earlier := self.stored.get(event["transaction_id"]):
+                assert earlier == event
+                errors[index] = {"transaction_id": ["value_already_exist"]}
+            elif event["transaction_id"].startswith(self.invalid):
+                errors[index] = {"timestamp": ["invalid_format"]}
+        if errors:
+            return Reply.json(
+                {"code": "validation_errors", "error_details": errors if batch else errors[0]}, 422
+            )
+        self.stored |= {event["transaction_id"]: event for event in events}
+        status, self.lose_reply = 502 if self.lose_reply else 200, False
+        return Reply.json({}, status)
+
+
+async def test_lago_ends_with_every_good_event_despite_duplicates_and_a_bad_one(shop, service):
+    await shop.credit()
+    charges = await shop.spend_many(120)
+    bad = await shop.spend()
+    service.fallback = lago = FakeLago(bad.id)
+    sink = {"type": "lago", "base_url": service.url, "api_key": "lago-key", "code": "llm"}
+    await shop.start(sink | {"customers": {"acme": "sub_1"}})
+    await eventually(lambda: shop.rejects("lago"))
+    assert json.loads(shop.rejects("lago"))["entry"]["id"] == bad.id
+    stamps = {
+        name.rpartition("_")[0]: round(float(event["timestamp"]) * 1000)
+        for name, event in lago.stored.items()
+    }
+    assert stamps == {charge.id: charge.at_ms for charge in charges}
+    assert {(event["external_subscription_id"], event["code"]) for event in lago.stored.values()} == {
+        ("sub_1", "llm")
+    }
