@@ -1,15 +1,29 @@
-"""The `tokentill` command. Each command imports what is heavy only when it runs."""
+"""The `tokentill` command. What is slow to import waits for the command that needs it."""
 
 import click
 
-from proxy.cli import serving
+from proxy.cli import accounts, books, configuring, keys, reports, serving
 from proxy.cli.base import Group
 
 
-@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=Group,
+    commands=[
+        *(serving.demo, configuring.init, configuring.check, serving.serve),
+        *(accounts.credit, accounts.refund, accounts.adjust, accounts.balance, accounts.account, keys.key),
+        *(reports.events, reports.usage, books.audit, books.export, books.import_, configuring.schema),
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(package_name="tokentill")
 def main() -> None:
-    """Meter LLM calls against prepaid wallets."""
+    """Meter LLM calls against prepaid wallets.
 
+    \b
+      tokentill init                  # write tokentill.yaml
+      tokentill credit acme 25        # open an account and fund it
+      tokentill key create acme       # give it a key
+      tokentill serve
 
-main.add_command(serving.serve)
+    The commands on accounts, keys and history work straight on the ledger, with or without a server.
+    """

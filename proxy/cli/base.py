@@ -1,12 +1,19 @@
 """What all commands share."""
 
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from billing.errors import LedgerError
-from proxy.errors import ConfigError
+from proxy.cli.ledger import open_office
+from proxy.cli.output import escaped, print_json
+from proxy.errors import ApiError, ConfigError
+
+T = TypeVar("T")
 
 config_option = click.option(
     "--config",
@@ -16,13 +23,45 @@ config_option = click.option(
     envvar="TOKENTILL_CONFIG",
     help="The config file.  [default: $TOKENTILL_CONFIG, or ./tokentill.yaml]",
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 class Group(click.Group):
-    """Turns every expected failure into one line and exit status 1."""
+    """Lists commands in the order of their use, and turns every expected failure into one line."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (ConfigError, LedgerError) as error:
-            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except ApiError as error:
+            raise click.ClickException(escaped(error.message)) from None
+        except (ConfigError, LedgerError, OSError) as error:
+            raise click.ClickException(escaped(str(error))) from None
+
+
+def on_ledger(show: Callable[[T], None]) -> Callable[[Callable[..., Awaitable[T]]], Callable[..., None]]:
+    """Make a command of `async action(office, **options)`. Its result is shown, or printed as JSON."""
+
+    def decorate(action: Callable[..., Awaitable[T]]) -> Callable[..., None]:
+        @config_option
+        @json_option
+        @wraps(action)
+        def command(config_path: Path, as_json: bool, **options: object) -> None:
+            async def run() -> T:
+                async with open_office(config_path) as office:
+                    return await action(office, **options)
+
+            (print_json if as_json else show)(asyncio.run(run()))
+
+        return command
+
+    return decorate
+
+
+def option_given(name: str) -> Any:
+    """The value of one of the running command's options."""
+    return click.get_current_context().params[name]

@@ -1,0 +1,89 @@
+"""The commands on a whole ledger."""
+
+import asyncio
+from pathlib import Path
+from typing import IO
+
+import click
+from msgspec.structs import asdict
+
+from billing import archive
+from billing.audit import Report
+from billing.audit import audit as audit_ledger
+from billing.money import format_amount
+from proxy.admin.office import Office
+from proxy.cli.base import config_option, json_option, on_ledger
+from proxy.cli.files import new_private_file
+from proxy.cli.ledger import open_office
+from proxy.cli.output import print_json, print_table, progress
+
+
+@click.command()
+@config_option
+@json_option
+def audit(config_path: Path, as_json: bool) -> None:
+    """Recompute every balance from its entries.
+
+    It can run under traffic. It exits with status 1 if anything differs.
+    """
+    report = asyncio.run(_audit(config_path))
+    found = [
+        asdict(each) | {"stored": format_amount(each.stored), "expected": format_amount(each.expected)}
+        for each in report.discrepancies
+    ]
+    if as_json:
+        print_json(asdict(report) | {"clean": report.clean, "discrepancies": found})
+    else:
+        click.echo(f"Accounts: {report.accounts:,}. Entries: {report.entries:,}. Holds: {report.holds:,}.")
+        rows = (list(each.values()) for each in found)
+        print_table("account,figure,>stored,>expected,entry", rows, "Clean: everything adds up.")
+    if not report.clean:
+        raise click.ClickException("The ledger does not add up.")
+
+
+async def _audit(config_path: Path) -> Report:
+    async with open_office(config_path) as office:
+        with progress("entries checked") as counted:
+            return await audit_ledger(office.ledger, counted)
+
+
+@click.command()
+@click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True))
+@config_option
+@json_option
+def export(file: str, config_path: Path, as_json: bool) -> None:
+    """Write accounts, keys and history to a new file, or to stdout.
+
+    \b
+      tokentill export ledger.jsonl
+      tokentill export --config old.yaml | tokentill import --config new.yaml
+    """
+    records = asyncio.run(_export(config_path, file))
+    if as_json and file != "-":
+        print_json({"records": records})
+    else:
+        click.echo(f"Exported {records:,} records.", err=file == "-")
+
+
+async def _export(config_path: Path, file: str) -> int:
+    async with open_office(config_path) as office:
+        output = click.open_file(file, "wb") if file == "-" else new_private_file(Path(file))
+        with output as stream, progress("records exported") as counted:
+            return await archive.export_ledger(office.ledger, stream, counted)
+
+
+def _show_imported(result: dict[str, int]) -> None:
+    click.echo(f"Imported {result['records']:,} records.")
+
+
+@click.command("import")
+@click.argument("file", default="-", type=click.File("rb"))
+@on_ledger(_show_imported)
+async def import_(office: Office, file: IO[bytes]) -> dict[str, int]:
+    """Fill an empty ledger from an export, in a file or on stdin.
+
+    \b
+      tokentill import ledger.jsonl && tokentill audit
+    """
+    with progress("records imported") as counted:
+        return {"records": await archive.import_ledger(office.ledger, file, counted)}

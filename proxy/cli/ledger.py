@@ -1,0 +1,41 @@
+"""Open a config's ledger without the rest of it: no provider's key, no prices and no web stack."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from billing.backends import open_ledger
+from proxy.admin.office import Office
+from proxy.config.load import _KeepText, load_config, parse_config
+from proxy.config.schema import Config
+
+# Unknown keys are not among these, so a misspelt `ledger` is an error and not another ledger.
+_FOR_SERVING = frozenset(Config.__struct_fields__) - {"ledger", "currency", "state_dir"}
+
+
+@asynccontextmanager
+async def open_office(path: Path) -> AsyncIterator[Office]:
+    config = _ledger_config(path)
+    if config.state_dir in str(config.ledger):
+        Path(config.state_dir).mkdir(mode=0o700, parents=True, exist_ok=True)
+    ledger = await open_ledger(str(config.ledger), currency=config.currency)
+    try:
+        yield Office(ledger, config.currency, config.models)
+    finally:
+        await ledger.close()
+
+
+def _ledger_config(path: Path) -> Config:
+    """The config's ledger, and its models' names."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _KeepText
+    try:
+        document = yaml.load(path.read_bytes())
+        kept = {key: value for key, value in document.items() if key not in _FOR_SERVING}
+        kept |= {"providers": {}, "models": {name: {} for name in document.get("models") or {}}}
+    except (OSError, YAMLError, AttributeError, TypeError):
+        return load_config(path)  # which says what is wrong with the file
+    return parse_config(kept, path.resolve().parent)
