@@ -108,6 +108,7 @@ def _worker(path: Path, config: Setup | Config, metrics_dir: Path | None) -> Tok
     # A request makes many short-lived objects and no cycles, so the collector can run far less often.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
+    log.info("worker_started: pid %d", os.getpid())
     return app
 
 
