@@ -5,6 +5,7 @@ import os
 import re
 import select
 import stat
+import sys
 import threading
 import time
 import traceback
@@ -34,7 +35,9 @@ class Journal(logging.Handler):
     def install(cls) -> "Journal":
         """Take over the process's logging, and write it to stderr. Only a server may do that."""
         root = logging.getLogger()
-        journal = next((each for each in root.handlers if isinstance(each, cls)), None) or cls(2)
+        journal = next((each for each in root.handlers if isinstance(each, cls)), None)
+        # If the process began with stderr closed, descriptor 2 is now something else.
+        journal = journal or cls(2 if sys.__stderr__ else os.open(os.devnull, os.O_WRONLY))
         root.handlers = [journal]
         logging.getLogger("tokentill").setLevel(logging.INFO)
         logging.captureWarnings(True)
