@@ -1,11 +1,15 @@
 """Charges that the ledger could not take, kept on disk until some proxy can apply them."""
 
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from billing.records import Settlement
+
+ABANDONED_SECONDS = 5.0  # a writer that is merely slow finds its draft gone, and writes it again
 
 
 class Spool:
@@ -29,6 +33,10 @@ class Spool:
             os.close(folder)
 
     def names(self) -> list[str]:
+        for draft in self._folder.glob("*.draft"):
+            with suppress(FileNotFoundError):
+                if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+                    _salvage(draft)
         return sorted(path.stem for path in self._folder.glob("*.json"))
 
     def get(self, name: str) -> Settlement | None:
@@ -40,3 +48,13 @@ class Spool:
 
     def remove(self, name: str) -> None:
         (self._folder / f"{name}.json").unlink(missing_ok=True)
+
+
+def _salvage(draft: Path) -> None:
+    """Its writer died, most likely waiting for the disk, with the whole charge already written."""
+    try:
+        msgspec.json.decode(draft.read_bytes(), type=Settlement)
+    except msgspec.DecodeError:
+        draft.unlink()
+    else:
+        draft.replace(draft.with_suffix(".json"))
