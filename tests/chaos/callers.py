@@ -1,0 +1,70 @@
+"""The load, and the callers' own record of what they received."""
+
+import asyncio
+from dataclasses import dataclass
+
+import aiohttp
+
+from billing.money import parse_amount
+from tests.chaos.orders import LETTER
+
+BACK_OFF_SECONDS = 0.5  # so that an outage does not use up the run's requests
+LONGEST_CALL_SECONDS = 30
+NUMBER_HEADER = "x-chaos-call"
+_PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
+_LAST_FRAMES = {"chat": b"data: [DONE]", "responses": b"response.completed", "messages": b"message_stop"}
+
+
+@dataclass(slots=True)
+class Heard:
+    ending: str = "connection lost"  # or whole, error frame, hung up, no answer, or a status
+    letters: int = 0
+    cost: int | None = None  # these two from the headers
+    balance: int | None = None
+
+
+async def call(session, url, key, order):
+    heard = Heard()
+    headers = {"authorization": f"Bearer {key}", NUMBER_HEADER: str(order.number)}
+    try:
+        async with (
+            asyncio.timeout(order.patience or LONGEST_CALL_SECONDS),
+            session.post(url + _PATHS[order.dialect], json=order.body, headers=headers) as response,
+        ):
+            await _listen(response, order, heard)
+    except TimeoutError:
+        if heard.ending != "whole":
+            heard.ending = "hung up" if order.patience else "no answer"
+    except aiohttp.ClientError:
+        pass
+    if heard.ending in ("503", "connection lost"):
+        await asyncio.sleep(BACK_OFF_SECONDS)
+    return heard
+
+
+async def _listen(response, order, heard):
+    heard.cost, heard.balance = (
+        _amount(response.headers.get(f"x-tokentill-{name}")) for name in ("cost", "balance")
+    )
+    if response.status != 200 or not order.stream:
+        await response.read()
+        heard.ending = "whole" if response.status == 200 else str(response.status)
+        return
+    body = b""
+    async for chunk in response.content.iter_any():
+        body += chunk
+        heard.letters = body.count(LETTER.encode())
+        if b'"error":{' in body or b"event: error" in body:
+            heard.ending = "error frame"
+        elif _LAST_FRAMES[order.dialect] in body:
+            heard.ending = "whole"
+        elif order.enough and heard.letters >= order.enough:
+            heard.ending = "hung up"
+            response.close()
+            return
+
+
+def _amount(text):
+    if text is None:
+        return None
+    return -parse_amount(text[1:]) if text.startswith("-") else parse_amount(text)

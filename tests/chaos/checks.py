@@ -1,0 +1,163 @@
+"""What must hold after a run. Each check reads the evidence, and yields what it finds wrong."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from billing.audit import Report
+from billing.records import LAPSE, Entry
+from tests.chaos.callers import Heard
+from tests.chaos.orders import LETTERS_PER_TOKEN, Order
+from tests.chaos.provider import Served
+from tests.chaos.treasurer import Treasurer
+
+INPUT_SLACK, OUTPUT_SLACK = 2, 1  # how many tokens an estimate may be above what the provider served
+_EXPECTED_ENDINGS = {"whole", "error frame", "hung up", "connection lost"} | {
+    *"400 402 429 502 503 504".split()
+}
+
+
+@dataclass
+class Evidence:
+    orders: dict[int, Order]
+    heard: dict[int, Heard]  # the callers' record
+    served: dict[int, Served]  # the provider's
+    treasurer: Treasurer
+    calls: dict[str, tuple[int, int]]  # for each id that a proxy minted, the call's number and the process
+    killed: set[int]
+    crashes: list[str]
+    entries: list[Entry]
+    holds: list[str]
+    spooled: list[str]
+    sunk: dict[str, int]  # the amount of each entry that reached the sink
+    audit: Report
+
+    @cached_property
+    def usage(self):
+        return [entry for entry in self.entries if entry.kind == "usage"]
+
+    @cached_property
+    def lapsed(self):
+        return {entry.id.removesuffix(LAPSE) for entry in self.entries if entry.kind == "lapse"}
+
+    def charges(self):
+        """Each charge for a known call, with the three other views of that call."""
+        for entry in self.usage:
+            if entry.id in self.calls:
+                number, _ = self.calls[entry.id]
+                yield entry.charge, self.orders[number], self.heard[number], self.served.get(number, Served())
+
+
+def never_overdrawn(evidence):
+    for account, lowest in evidence.treasurer.lowest.items():
+        if lowest < 0:
+            yield f"{account} was seen at {lowest}"
+    for number, heard in evidence.heard.items():
+        if heard.balance is not None and heard.balance < 0:
+            yield f"call {number} was told of a balance of {heard.balance}"
+    for entry in evidence.usage:  # the provider keeps within the hold, so only a lapse can uncover a charge
+        if entry.uncovered and entry.id not in evidence.lapsed:
+            yield f"{entry.id} spent {entry.uncovered} more than {entry.account} had"
+
+
+def charged_once(evidence):
+    for id, count in Counter(entry.id for entry in evidence.usage).items():
+        if id not in evidence.calls:
+            yield f"{id} is a charge beyond those for the calls that were made"
+        elif count > 1:
+            yield f"{id} was charged {count} times"
+
+
+def failures_free(evidence):
+    for charge, order, heard, served in evidence.charges():
+        left_first = heard.ending == "hung up" and served.attempts and charge.estimated
+        if not served.accepted and not left_first:
+            yield f"{charge.id} was charged, but the provider never served call {order.number}"
+
+
+def charged_as_served(evidence):
+    for charge, order, heard, served in evidence.charges():
+        usage, said = charge.usage, order.said
+        if charge.estimated:
+            is_fair = (
+                abs(usage.prompt - said.input - said.cache_read) <= INPUT_SLACK
+                and usage.output <= -(-served.letters // LETTERS_PER_TOKEN) + OUTPUT_SLACK
+                and usage.output >= min(heard.letters, 1)
+                and not (served.whole and heard.ending == "whole")
+            )
+        else:
+            billed = usage.input, usage.cache_read, usage.output, charge.cost
+            is_fair = billed == (said.input, said.cache_read, said.output, said.cost)
+        if not is_fair or charge.account != order.account or heard.cost not in (None, charge.cost):
+            yield f"{charge} does not match {order}, {served} and {heard}"
+
+
+def billed(evidence):
+    """Only a SIGKILL before the last frame excuses a call, and then its lapse is on record."""
+    charged = {entry.id for entry in evidence.usage}
+    ids = {number: (id, process) for id, (number, process) in evidence.calls.items()}
+    for number, heard in evidence.heard.items():
+        id, process = ids.get(number, (None, None))
+        if id in charged:
+            continue
+        served = evidence.served.get(number, Served())
+        if heard.ending == "whole" or heard.cost is not None:
+            yield f"call {number} ({id}) reached its caller to the end, and was not charged"
+        elif (served.whole or heard.letters) and not (process in evidence.killed and id in evidence.lapsed):
+            yield f"call {number} ({id}) was not charged: {evidence.orders[number]}, {served}, {heard}"
+
+
+def credited_once(evidence):
+    treasurer = evidence.treasurer
+    landed = Counter()
+    for entry in evidence.entries:
+        if entry.kind not in ("usage", "lapse"):
+            landed[entry.account, entry.reference] += entry.amount
+    for credit in sorted(treasurer.confirmed | landed.keys()):
+        if landed[credit] != (sent := treasurer.sent.get(credit, 0)):
+            yield f"{credit} added {landed[credit]}, not {sent}"
+
+
+def holds_ended(evidence):
+    yield from evidence.holds
+
+
+def spool_empty(evidence):
+    yield from evidence.spooled
+
+
+def sink_complete(evidence):
+    amounts = {entry.id: entry.amount for entry in evidence.entries}
+    for id in sorted(amounts.keys() | evidence.sunk.keys()):
+        if amounts.get(id) != evidence.sunk.get(id):
+            yield f"{id} is {amounts.get(id)} in the ledger, and {evidence.sunk.get(id)} in the sink"
+
+
+def audit_clean(evidence):
+    yield from map(str, evidence.audit.discrepancies)
+
+
+def proxies_sound(evidence):
+    yield from evidence.crashes
+    for number, heard in evidence.heard.items():
+        if heard.ending not in _EXPECTED_ENDINGS:
+            yield f"call {number} ended with {heard.ending}"
+
+
+CHECKS = [
+    never_overdrawn,
+    charged_once,
+    failures_free,
+    charged_as_served,
+    billed,
+    credited_once,
+    holds_ended,
+    spool_empty,
+    sink_complete,
+    audit_clean,
+    proxies_sound,
+]
+
+
+def violations(evidence):
+    return {check.__name__: found for check in CHECKS if (found := list(check(evidence)))}

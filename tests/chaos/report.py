@@ -1,0 +1,38 @@
+"""A finished run in a few lines."""
+
+from collections import Counter
+
+from tests.chaos.checks import CHECKS
+
+_EXAMPLES = 3
+
+
+def report(run):
+    plan, evidence = run.plan, run.evidence
+    estimated = sum(entry.charge.estimated for entry in evidence.usage)
+    charged = {entry.id for entry in evidence.usage}
+    books = {
+        "exact charges": len(evidence.usage) - estimated,
+        "estimated": estimated,
+        "lapses": len(evidence.lapsed),
+        "charged after a lapse": len(evidence.lapsed & charged),
+        "credits": len(evidence.treasurer.confirmed),
+        "wallet samples": evidence.treasurer.counts["wallet samples"],
+    }
+    load = f"{len(evidence.heard):,} requests in {run.seconds:.0f} s"
+    rest = "never" if run.seconds_to_rest is None else f"{run.seconds_to_rest:.1f} s later"
+    lines = [
+        f"{plan.ledger}, seed {plan.seed}: {load}, at rest {rest}",
+        f"  faults   {_counts(sorted(run.faults.items()))}",
+        f"  endings  {_counts(Counter(heard.ending for heard in evidence.heard.values()).most_common())}",
+        f"  ledger   {_counts(books.items())}",
+    ]
+    for check, found in run.violations.items():
+        lines += [f"  FAILED   {check}: {len(found):,}", *(f"    {each}" for each in found[:_EXAMPLES])]
+    if not run.violations:
+        lines.append(f"  passed   all {len(CHECKS)} checks")
+    return "\n".join(lines)
+
+
+def _counts(pairs):
+    return "; ".join(f"{name}: {count:,}" for name, count in pairs)

@@ -1,0 +1,167 @@
+"""One run: load and faults on one ledger, then quiet, then the evidence."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+import aiohttp
+
+from billing.audit import audit
+from billing.backends import open_ledger
+from proxy.config.schema import DEFAULT_CHAIN
+from tests.chaos import aftermath, callers
+from tests.chaos.checks import Evidence, violations
+from tests.chaos.fleet import Fleet
+from tests.chaos.ledgers import RIGS
+from tests.chaos.orders import draw_order
+from tests.chaos.provider import IDLE_SECONDS, Provider
+from tests.chaos.stages import stage
+from tests.chaos.treasurer import Treasurer
+from tests.support.proxy import MODELS, standard_config, write_config
+
+_FAULTS_OF_CALLS = [
+    *(f"provider {conduct}" for conduct in ("fails", "drops", "cuts", "stalls")),
+    "caller hangs up",
+    "credit replayed",
+]
+
+
+@dataclass
+class Plan:
+    ledger: str
+    seed: int = 1
+    requests: int = 3000  # and more, until every fault has had its turn
+    seconds: float = 90  # the load stops then, whatever is left
+    lease: float = 5
+    calm: float = 1.5  # the mean time between one fault and the next, of proxies and of the ledger alike
+    proxies: int = 3
+    callers: int = 100
+    faults: bool = True  # of proxies and of the ledger
+    sabotage: tuple[str, ...] = ()
+
+
+class Run:
+    def __init__(self, plan, folder):
+        self.plan = plan
+        self.faults = Counter()
+        self._folder = folder
+        self._orders, self._heard = {}, {}
+        self._over = asyncio.Event()
+
+    async def perform(self):
+        async with AsyncExitStack() as stack:
+            await self._set_up(stack)
+            started = time.monotonic()
+            await self._storm(started + self.plan.seconds)
+            self.seconds = time.monotonic() - started
+            self.evidence = await self._gather_evidence()
+        self.faults += self._provider.faults
+        self.faults["caller hangs up"] = sum(heard.ending == "hung up" for heard in self._heard.values())
+        self.faults["credit replayed"] = self._treasurer.counts["credit replayed"]
+        self.violations = violations(self.evidence)
+        if missed := self._missed(_FAULTS_OF_CALLS if self.plan.faults else []):
+            self.violations["faults_injected"] = [f"never happened: {name}" for name in missed]
+        return self
+
+    async def _set_up(self, stack):
+        plan = self.plan
+        rig = await stack.enter_async_context(RIGS[plan.ledger](self._folder, self._dice("ledger")))
+        self._ledger = await open_ledger(rig.url)
+        stack.push_async_callback(self._ledger.close)
+        self._treasurer = Treasurer(self._ledger, plan.seed)
+        await self._treasurer.open_accounts()
+        self._provider = await stack.enter_async_context(Provider(self._orders).listening())
+        self._fleet = fleet = Fleet(self._write_config(rig.url_for_proxies), plan.seed)
+        stack.push_async_callback(asyncio.to_thread, fleet.close)  # the relay must run while they drain
+        await asyncio.gather(*(fleet.grow() for _ in range(plan.proxies)))
+        proxy_faults = {"proxy killed": fleet.kill, "proxy terminated": fleet.terminate}
+        self._tracks = [proxy_faults, rig.faults] if plan.faults else []
+
+    def _write_config(self, ledger_url):
+        plan = self.plan
+        ours = [
+            stage("stages:lease", seconds=plan.lease),
+            stage("stages:Witness", journal=str(self._folder / aftermath.JOURNAL)),
+            stage("sabotage:Saboteur", kinds=plan.sabotage),
+        ]
+        config = standard_config(
+            self._provider.url,
+            {"chat": {"retries": 1}, "converse": {"retries": 1}},
+            providers={kind: {"idle_timeout": IDLE_SECONDS} for kind, _ in MODELS.values()},
+            ledger=ledger_url,
+            state_dir=str(self._folder / aftermath.STATE),
+            chain=[*ours, *DEFAULT_CHAIN],
+            sinks=[{"type": "jsonl", "path": aftermath.SINK}],
+            log_requests=False,
+        )
+        return write_config(self._folder, config)
+
+    async def _storm(self, deadline):
+        connector = aiohttp.TCPConnector(limit=0)
+        async with aiohttp.ClientSession(connector=connector) as session, asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._treasurer.watch(self._over))
+            tasks.create_task(self._treasurer.top_up(session, self._fleet, self._over))
+            for faults in self._tracks:
+                tasks.create_task(self._inflict(faults))
+            for _ in range(self.plan.callers):
+                tasks.create_task(self._keep_calling(session, deadline))
+
+    async def _keep_calling(self, session, deadline):
+        while time.monotonic() < deadline and (len(self._orders) < self.plan.requests or self._missed()):
+            number = len(self._orders)
+            order = self._orders[number] = draw_order(self.plan.seed, number)
+            key = self._treasurer.keys[order.account]
+            self._heard[number] = await callers.call(session, self._fleet.pick(), key, order)
+        self._over.set()
+
+    async def _inflict(self, faults):
+        """One after another, in shuffled rounds. The tracks run side by side, so their faults overlap."""
+        dice = self._dice(min(faults))
+        while True:
+            for name in dice.sample(list(faults), len(faults)):
+                await asyncio.sleep(self.plan.calm * dice.uniform(0.5, 1.5))
+                if self._over.is_set():
+                    return
+                await faults[name]()
+                self.faults[name] += 1
+
+    async def _gather_evidence(self):
+        folder, ledger, patience = self._folder, self._ledger, 2 * self.plan.lease
+
+        async def is_at_rest():
+            wallets = await ledger.list_wallets()
+            return not any(wallet.held for wallet in wallets) and not aftermath.read_spool(folder)
+
+        async def is_delivered():
+            return {entry.id for entry in entries} <= aftermath.read_sink(folder).keys()
+
+        self.seconds_to_rest = await aftermath.wait_for(is_at_rest, patience)
+        spooled = aftermath.read_spool(folder)  # before the proxies' last try, as they stop
+        entries, holds = await aftermath.read_ledger(ledger)
+        await aftermath.wait_for(is_delivered, patience)
+        await self._fleet.stop()
+        await self._treasurer.sample()
+        return Evidence(
+            orders=self._orders,
+            heard=self._heard,
+            served=self._provider.served,
+            treasurer=self._treasurer,
+            calls=aftermath.read_journal(folder),
+            killed=self._fleet.killed,
+            crashes=aftermath.read_crashes(self._fleet),
+            entries=(await aftermath.read_ledger(ledger))[0],
+            holds=holds,
+            spooled=spooled,
+            sunk=aftermath.read_sink(folder),
+            audit=await audit(ledger),
+        )
+
+    def _missed(self, others=()):
+        planned = [*(name for faults in self._tracks for name in faults), *others]
+        return [name for name in planned if not self.faults[name]]
+
+    def _dice(self, purpose):
+        return random.Random(f"{self.plan.seed}:{purpose}")

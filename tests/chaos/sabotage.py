@@ -1,0 +1,112 @@
+"""Money rules broken on purpose, to show that the checks can fail. Each wraps a method of the ledger."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from billing.ledger import Terms
+from billing.records import Settlement
+from proxy.stages import Stage
+
+
+async def double_charge(gateway, settle, settlement):
+    if charge := settlement.charge:
+        again = settlement.id[::-1]
+        await settle(Settlement(again, settlement.account, replace(charge, id=again)))
+    return await settle(settlement)
+
+
+async def skipped_settlement(gateway, settle, settlement):
+    return await settle(replace(settlement, charge=None))
+
+
+async def overcharge(gateway, settle, settlement):
+    """A hundred more tokens, priced so that the ledger's own audit finds nothing."""
+    if charge := settlement.charge:
+        usage = replace(charge.usage, output=charge.usage.output + 100)
+        cost = charge.cost + 100 * charge.rates.output // 10**6
+        settlement = replace(settlement, charge=replace(charge, usage=usage, cost=cost))
+    return await settle(settlement)
+
+
+async def billed_failure(gateway, settle, settlement, examples=[]):  # noqa: B006
+    """A call that should be free pays what the last one did."""
+    if settlement.charge:
+        examples[:] = [settlement.charge]
+    elif examples:
+        charge = replace(examples[0], id=settlement.id, account=settlement.account)
+        settlement = replace(settlement, charge=charge)
+    return await settle(settlement)
+
+
+async def wrong_price(gateway, settle, settlement):
+    if charge := settlement.charge:
+        settlement = replace(settlement, charge=replace(charge, cost=charge.cost - 1))
+    return await settle(settlement)
+
+
+async def stuck_spool(gateway, settle, settlement):
+    (Path(gateway.setup.config.state_dir) / "settlements" / "stuck.json").write_text("{")
+    return await settle(settlement)
+
+
+async def leaked_hold(gateway, reserve, hold, keepers=[]):  # noqa: B006
+    """One hold that no call owns, renewed for ever."""
+
+    async def keep(leak):
+        await reserve(leak)
+        while True:
+            await gateway.ledger.renew([leak])
+            await asyncio.sleep(gateway.ledger.lease_seconds / 6)
+
+    if not keepers and hold.account.startswith("rich"):
+        keepers.append(asyncio.create_task(keep(replace(hold, id=hold.id[::-1]))))
+    return await reserve(hold)
+
+
+async def overdraft(gateway, reserve, hold):
+    await gateway.ledger.set_terms(hold.account, Terms(credit_limit=10**9))
+    return await reserve(hold)
+
+
+async def double_credit(gateway, transfer, account, amount, reference, kind):
+    await transfer(account, amount, reference + "-again", kind)
+    return await transfer(account, amount, reference, kind)
+
+
+async def lost_event(gateway, take, reader, limit):
+    entries, receipt = await take(reader, limit)
+    return entries[1:], receipt
+
+
+# By name: the method that it wraps, the wrapper, and the check that must notice.
+SABOTAGES = {
+    wrapper.__name__.replace("_", "-"): (method, wrapper, check)
+    for method, wrapper, check in [
+        ("settle", double_charge, "charged_once"),
+        ("settle", skipped_settlement, "billed"),
+        ("settle", overcharge, "charged_as_served"),
+        ("settle", billed_failure, "failures_free"),
+        ("settle", wrong_price, "audit_clean"),
+        ("settle", stuck_spool, "spool_empty"),
+        ("reserve", leaked_hold, "holds_ended"),
+        ("reserve", overdraft, "never_overdrawn"),
+        ("transfer", double_credit, "credited_once"),
+        ("take", lost_event, "sink_complete"),
+    ]
+}
+
+
+class Saboteur(Stage):
+    def __init__(self, app, kinds):
+        super().__init__(app)
+        self._pending = list(kinds)
+
+    async def __call__(self, scope, receive, send):
+        gateway = scope["tokentill"].gateway
+        while self._pending:
+            method, wrapper, _ = SABOTAGES[self._pending.pop()]
+            setattr(gateway.ledger, method, partial(wrapper, gateway, getattr(gateway.ledger, method)))
+        await self.app(scope, receive, send)
