@@ -60,6 +60,10 @@ class Native(Struct, gc=False):
     value: Any
 
 
+class Unread(Native, gc=False):
+    """A field that means nothing to us. A host of the caller's dialect may show it to its model."""
+
+
 Part = Text | Media | Reasoning | ToolCall | ToolResult | Native
 
 

@@ -1,5 +1,6 @@
 """Where a metered request enters: it becomes a `Call`, passes the chain, and any error is rendered."""
 
+import asyncio
 import logging
 import traceback
 
@@ -31,6 +32,9 @@ async def serve(
         await call.setup.chain(scope, receive, send)
     except ClientDisconnect:
         call.gone = True
+    except asyncio.CancelledError:  # the drain ran out
+        call.status, call.error = call.status or 500, "shut_down"
+        raise
     except Exception as raised:
         error = as_api_error(raised)
         call.error = error.code

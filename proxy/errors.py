@@ -1,5 +1,9 @@
 """Errors that reach a caller. The edge renders them in the route's own dialect."""
 
+from contextlib import suppress
+from importlib.util import find_spec
+from math import ceil
+
 from proxy.jsonio import Json
 
 
@@ -50,7 +54,7 @@ class ProviderError(ApiError):
         super().__init__(status, code, message)
         self.retry_after = retry_after
         if retry_after is not None:
-            self.headers["retry-after"] = str(-int(-retry_after // 1))
+            self.headers["retry-after"] = str(ceil(retry_after))
 
     @classmethod
     def from_status(cls, status: int, text: str, retry_after: float | None = None) -> "ProviderError":
@@ -72,3 +76,10 @@ class ConfigError(Exception):
 
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f"{key}: {problem}")
+
+
+def require_extra(key: str, module: str, extra: str) -> None:
+    with suppress(ImportError):  # of the module's parent
+        if find_spec(module):
+            return
+    raise ConfigError(key, f"needs an optional dependency: install tokentill[{extra}]")

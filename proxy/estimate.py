@@ -150,7 +150,7 @@ def _texts(request: Request) -> tuple[str, str, int, int]:
         elif type(part) is Reasoning:
             history.append(part.text)
             opaque += len(part.signature)
-        elif type(part) is Native:
+        elif isinstance(part, Native):
             history.append(to_text(part.value))
         elif type(part) is Media:
             history.append(part.name or "")

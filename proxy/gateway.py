@@ -2,24 +2,26 @@
 
 import asyncio
 import sys
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from importlib.util import find_spec
 from pathlib import Path
 
 from billing.backends import open_ledger
+from billing.errors import Unavailable
 from billing.ledger import Backend
 from billing.spool import Spool
 from billing.teller import Teller
 from proxy.call import Call
 from proxy.chain import build_chain
 from proxy.config import Config, load_config
-from proxy.errors import ConfigError
+from proxy.errors import ConfigError, require_extra
 from proxy.keyring import Keyring
 from proxy.models import build_models
 from proxy.upstream import Upstream
 from proxy.vocabulary import Vocabulary
 
+START_SECONDS = 5.0  # how long start-up waits for the ledger
 SETTLE_SECONDS = 10.0  # how long shutdown waits for calls that were stopped to settle
 
 
@@ -31,10 +33,10 @@ class Setup:
         self.models = build_models(config)
         self.chain = build_chain(config.chain)
         for name, model in config.models.items():
-            if model.check_arguments and not find_spec("jsonschema_rs"):
-                raise ConfigError(
-                    f"models.{name}.check_arguments", "needs the extra: install tokentill[checks]"
-                )
+            if model.check_arguments:
+                require_extra(f"models.{name}.check_arguments", "jsonschema_rs", "checks")
+        if config.traces:
+            require_extra("traces", "opentelemetry.exporter.otlp.proto.http", "otel")
 
 
 def load_setup(path: Path) -> Setup:
@@ -66,15 +68,23 @@ def state_folder(config: Config) -> Path:
     return folder
 
 
-async def open_configured_ledger(config: Config) -> Backend:
+async def open_configured_ledger(config: Config, patience: float = 0) -> Backend:
+    """With patience, in seconds, it waits for a server that is still starting."""
     state_folder(config)
-    return await open_ledger(str(config.ledger), currency=config.currency)
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            return await open_ledger(str(config.ledger), currency=config.currency)
+        except Unavailable:
+            if time.monotonic() >= deadline:
+                raise
+            await asyncio.sleep(0.2)
 
 
 @asynccontextmanager
 async def open_gateway(setup: Setup) -> AsyncIterator[Gateway]:
     async with AsyncExitStack() as stack:
-        ledger = await open_configured_ledger(setup.config)
+        ledger = await open_configured_ledger(setup.config, START_SECONDS)
         stack.push_async_callback(ledger.close)
         gateway = Gateway(setup, ledger, Spool(state_folder(setup.config) / "settlements"))
         stack.push_async_callback(gateway.upstream.close)

@@ -5,6 +5,7 @@ import gc
 BODY_BYTES = 32 * 2**20
 BODY_SECONDS = 60.0  # to send the whole body
 NESTING = 128
+PUNCTUATION = 2_000_000  # commas and opening brackets, which bound the values to parse
 MESSAGES = 20_000
 TOOLS = 1_024
 SCHEMA_BYTES = 256 * 2**10
@@ -26,3 +27,7 @@ def nests_too_deep(value: object) -> bool:
         if not level:
             return False
     return any(isinstance(child, dict | list) for child in level)
+
+
+def has_too_many_values(body: bytes) -> bool:
+    return len(body) > PUNCTUATION and sum(map(body.count, b",[{")) > PUNCTUATION

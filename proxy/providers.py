@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from proxy.config.schema import ProviderConfig
-from proxy.errors import ConfigError
+from proxy.errors import ConfigError, require_extra
 
 
 class ProviderType(Struct, frozen=True):
@@ -35,7 +35,7 @@ TYPES = {
     ),
     "openai-compatible": ProviderType(("chat", "embeddings"), needs_key=False),
     "anthropic": ProviderType(
-        ("messages",), "https://api.anthropic.com", ("x-api-key", ""), vendor="anthropic", pins_tier=True
+        ("messages",), "https://api.anthropic.com", ("x-api-key", ""), vendor="anthropic"
     ),
     "bedrock": ProviderType(
         ("converse",),
@@ -99,8 +99,7 @@ def _checked_url(url: str, key: str) -> str:
 
 
 def _signer(key: str, region: str) -> Signer:
-    try:
-        from proxy.sigv4 import SigV4
-    except ImportError:
-        raise ConfigError(key, "has no api_key, and SigV4 needs the extra: install tokentill[aws]") from None
+    require_extra(f"{key} (SigV4, since it has no api_key)", "botocore", "aws")
+    from proxy.sigv4 import SigV4
+
     return SigV4(region)

@@ -1,6 +1,7 @@
 """One attempt at a call: send it to a provider, and pass the reply on."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 from time import perf_counter
 
@@ -26,10 +27,13 @@ _STREAM_HEADERS = [
 class Relay:
     _reply: Reply | None = None
     _last = b""  # what came with the terminal frame: it waits for the settlement
+    _opening: asyncio.Task[None] | None = None
     _watchdog: Watchdog
 
-    def __init__(self, call: Call, route: Route, send: Send) -> None:
+    def __init__(self, call: Call, route: Route, send: Send, last_resort: bool) -> None:
         self._call, self._route, self._send = call, route, send
+        # A keep-alive is a first byte, so it waits for the provider's status while there is another to try.
+        self._eager = last_resort and call.request.stream
         self._exchange = call.gateway.upstream.exchange(route.target.provider)
         self._cap = min(call.cap, call.caps[route.target])
 
@@ -38,6 +42,8 @@ class Relay:
         call, route = self._call, self._route
         route.dialect.set_cap(route.draft.body, route.target, self._cap)
         body = await call.work(lambda: dumps(route.draft.body))
+        if self._cap:
+            call.response_headers[b"x-tokentill-output-cap"] = b"%d" % self._cap
         try:
             await self._conclude(await self._watched(body, receive))
         finally:
@@ -53,6 +59,7 @@ class Relay:
         self._watchdog = watchdog = Watchdog(idle, keep_alive, self._worth_reading_on)
         if call.request.stream:  # an unstreamed call is read to its end whatever the caller does
             watchdog.listen(receive)
+            watchdog.streaming = self._eager
         try:
             while watchdog.alarm not in ("idle", "left"):
                 try:
@@ -66,21 +73,21 @@ class Relay:
             return error
         finally:
             watchdog.stop()
+            if self._opening:
+                self._opening.cancel()
             call.gone = watchdog.left_at is not None
             call.provider_seconds += perf_counter() - began
 
     async def _pump(self, body: bytes) -> ProviderError | None:
         call, exchange, watchdog = self._call, self._exchange, self._watchdog
-        if (reply := self._reply) is None:
-            route = self._route
-            await exchange.open(
-                route.dialect.path(route.target.id, call.request.stream), route.draft.headers, body
-            )
-            if exchange.status != 200:
-                return await read_refusal(exchange, route.dialect)
-            reply = self._accept()
-        elif watchdog.alarm == "quiet":
+        if watchdog.alarm == "quiet":
             await self._write(KEEP_ALIVE)
+        if (reply := self._reply) is None:
+            await self._open(body)
+            if exchange.status != 200:
+                watchdog.streaming = False
+                return await read_refusal(exchange, self._route.dialect)
+            reply = self._accept()
         while not reply.decoder.done and (chunk := await exchange.read()):
             watchdog.heard_at = perf_counter()
             frames = reply.feed(chunk)
@@ -92,13 +99,21 @@ class Relay:
                 await self._write(frames)
         return None
 
+    def _open(self, body: bytes) -> Awaitable[None]:
+        if self._opening is None:
+            route = self._route
+            path = route.dialect.path(route.target.id, self._call.request.stream)
+            opening = self._exchange.open(path, route.draft.headers, body)
+            if not self._eager:
+                return opening
+            self._opening = asyncio.create_task(opening)
+        return asyncio.shield(self._opening)  # from the alarm for a keep-alive
+
     def _accept(self) -> Reply:
         call, kind = self._call, self._exchange.headers.get("content-type", "")
         streamed = "stream" in kind or (call.request.stream and "json" not in kind)
         call.reply = self._reply = Reply(call, self._route, self._cap, streamed)
         self._watchdog.streaming, self._watchdog.heard_at = call.request.stream, perf_counter()
-        if self._cap:
-            call.response_headers[b"x-tokentill-output-cap"] = b"%d" % self._cap
         return self._reply
 
     async def _write(self, frames: bytes, more: bool = True) -> None:
@@ -110,7 +125,8 @@ class Relay:
             call.status, headers = 200, [*_STREAM_HEADERS, *call.response_headers.items()]
             await self._send({"type": "http.response.start", "status": 200, "headers": headers})
         await self._send({"type": "http.response.body", "body": frames, "more_body": more})
-        watchdog.writing, watchdog.heard_at = False, perf_counter()
+        watchdog.writing = False
+        watchdog.heard_at += perf_counter() - watchdog.spoke_at  # a slow caller is not a silent provider
 
     def _worth_reading_on(self) -> bool:
         """Whether cancelling now would leave us unable to tell what the provider bills."""
@@ -123,15 +139,11 @@ class Relay:
         return self._exchange.sent and (unseen or answered or not self._route.dialect.cancels)
 
     async def _conclude(self, cut: ProviderError | None) -> None:
-        call, exchange, reply = self._call, self._exchange, self._reply
+        call, exchange = self._call, self._exchange
+        reply = self._reply or Reply(call, self._route, self._cap, streamed=True)
         if cut and self._watchdog.alarm == "left":
-            if exchange.sent and exchange.status in (0, 200):
-                call.reply = reply or Reply(call, self._route, self._cap, streamed=True)
-                call.reply.forsaken = True
+            call.reply, reply.forsaken = reply, exchange.sent and exchange.status in (0, 200)
             return
-        if reply is None:
-            assert cut, "without a reply there is a reason"
-            raise self._scrubbed(cut)
         rest = self._last + reply.close(cut)
         if cut or reply.failure or not call.request.stream:
             exchange.close()

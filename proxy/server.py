@@ -20,7 +20,7 @@ from billing.sinks.dispatcher import check_ledger
 from proxy.app import Tokentill, check_reload
 from proxy.config import Config
 from proxy.errors import ConfigError
-from proxy.gateway import Setup, load_setup, open_configured_ledger
+from proxy.gateway import START_SECONDS, Setup, load_setup, open_configured_ledger
 from proxy.observe.journal import Journal
 
 log = logging.getLogger("tokentill")
@@ -134,7 +134,7 @@ def _refuse_reload(error: Exception) -> None:
 
 
 async def _try_ledger(config: Config) -> None:
-    ledger = await open_configured_ledger(config)
+    ledger = await open_configured_ledger(config, START_SECONDS)
     try:
         check_ledger(ledger, config.sinks)
     finally:

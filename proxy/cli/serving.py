@@ -63,8 +63,6 @@ def serve(config_path: Path, host: str, port: int, workers: int) -> None:
     """
     from proxy import server
 
-    if sys.stderr.isatty():
-        click.echo(f"Starting on {_url(host, port)}. Ctrl+C stops it.", err=True)
     server.serve(config_path, host, port, workers)
 
 

@@ -1,6 +1,5 @@
 """Every key of the config. docs/configuration.md describes them."""
 
-from importlib.util import find_spec
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -128,12 +127,3 @@ class Config(Section, frozen=True):
             if sink.reader in (earlier.reader for earlier in self.sinks[:place]):
                 problem = f"another sink is already named {sink.reader!r}: give this one a name of its own"
                 raise ConfigError(f"sinks[{place}].name", problem)
-        if self.traces and not _is_installed("opentelemetry.exporter.otlp.proto.http"):
-            raise ConfigError("traces", "needs the extra: install tokentill[otel]")
-
-
-def _is_installed(module: str) -> bool:
-    try:
-        return find_spec(module) is not None
-    except ImportError:  # nor is its parent
-        return False

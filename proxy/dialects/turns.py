@@ -5,7 +5,18 @@ import re
 
 from msgspec.structs import replace
 
-from proxy.conversation import Media, Native, Part, Reasoning, Request, Text, ToolCall, ToolResult, Turn
+from proxy.conversation import (
+    Media,
+    Native,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    ToolCall,
+    ToolResult,
+    Turn,
+    Unread,
+)
 from proxy.errors import Invalid
 from proxy.jsonio import Json, as_object, to_text
 from proxy.models import Target
@@ -69,7 +80,8 @@ def result_text(result: ToolResult) -> str:
 
 
 def visible(parts: list[Part]) -> list[Part]:
-    return [part for part in parts if type(part) is not Text or (part.text and not part.text.isspace())]
+    """A result's parts, less blank text and what is only there to be counted."""
+    return [part for part in parts if (part.text.strip() if type(part) is Text else type(part) is not Unread)]
 
 
 def arrange(request: Request, target: Target, dialect: str, longest_id: int = 64) -> list[Turn]:

@@ -32,7 +32,9 @@ class Transcoder(Stage):
                 if await Request(scope, receive).is_disconnected():
                     break
             try:
-                return await _attempt(call, target, receive, send)
+                return await _attempt(
+                    call, target, receive, send, not queue and failures >= target.config.retries
+                )
             except Invalid:  # a fallback that cannot honour this request
                 continue
             except ProviderError as error:
@@ -47,12 +49,12 @@ class Transcoder(Stage):
         raise failure
 
 
-async def _attempt(call: Call, target: Target, receive: Receive, send: Send) -> None:
+async def _attempt(call: Call, target: Target, receive: Receive, send: Send, last_resort: bool) -> None:
     route = (
         call.route if target is call.route.target else await call.work(lambda: prepare(call.request, target))
     )
     call.reply, call.attempts = None, call.attempts + 1
-    await Relay(call, route, send).run(receive)
+    await Relay(call, route, send, last_resort).run(receive)
     if call.error and call.error.startswith("provider_") and call.error != "provider_bad_output":
         target.rest(None)
     else:

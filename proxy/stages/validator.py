@@ -42,6 +42,8 @@ def _parse(call: Call, body: bytes) -> Json:
         raise ApiError(
             415, "unsupported_encoding", "The body is compressed: send it without content-encoding."
         )
+    if limits.has_too_many_values(body):
+        raise Invalid("body", f"has more than {limits.PUNCTUATION} commas and brackets", "limit_exceeded")
     try:
         parsed = loads(body.removeprefix(b"\xef\xbb\xbf"))
         too_deep = limits.nests_too_deep(parsed)

@@ -5,7 +5,6 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from proxy.config import load_config
 from proxy.errors import ConfigError
 from proxy.gateway import load_setup
 from tests.observe.kit import CHAT, chat, completion, stream
@@ -84,7 +83,7 @@ async def test_traces_follow_a_reload(collector, provider, tmp_path):
 def test_a_missing_extra_is_a_config_error(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "opentelemetry.exporter.otlp.proto.http", None)
     with pytest.raises(ConfigError, match=r"^traces: .*tokentill\[otel\]"):
-        load_config(write_config(tmp_path, standard_config("http://127.0.0.1:1", traces="true")))
+        load_setup(write_config(tmp_path, standard_config("http://127.0.0.1:1", traces="true")))
 
 
 def test_the_server_starts_without_importing_either_library():

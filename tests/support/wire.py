@@ -207,7 +207,11 @@ def messages(said, stream):
     }
     if not stream:
         return Reply.json(message)
-    opening = message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    opening = message | {
+        "content": [],
+        "stop_reason": None,
+        "usage": usage | {"output_tokens": min(said.output, 1)},
+    }
     events = [{"type": "message_start", "message": opening}, {"type": "ping"}]
     for index, block in enumerate(blocks):
         if block["type"] == "text":

@@ -16,6 +16,7 @@ from proxy.conversation import (
     ToolChoice,
     ToolResult,
     Turn,
+    Unread,
 )
 from proxy.dialects import fields, openai, seals
 from proxy.dialects.fields import maybe, need, objects
@@ -93,6 +94,8 @@ def _read_messages(request: Request) -> None:
         if "cache_control" in message and parts and type(parts[-1]) is Text:
             parts[-1].cache = fields.cache_mark(request, message, at)
         if role == "tool":
+            if len(message) > 3:
+                parts += _leftovers(message, ("role", "content", "tool_call_id", "cache_control"))
             result = ToolResult(parts, id=fields.identifier(message, "tool_call_id", at))
             turns.append(Turn("user", [pairing.result(result, at, "tool_call_id")]))
             continue
@@ -113,8 +116,7 @@ def _read_messages(request: Request) -> None:
 
 
 def _leftovers(message: Json, understood: tuple[str, ...]) -> list[Part]:
-    """A host may show any field of a message to its model, so each is counted."""
-    return [Native(value) for name, value in message.items() if value and name not in understood]
+    return [Unread(value) for name, value in message.items() if value and name not in understood]
 
 
 def _content(request: Request, message: Json, at: str) -> list[Part]:

@@ -28,8 +28,7 @@ def write(request: Request, target: Target) -> Draft:
     same = request.dialect == "messages"
     body = _forward(request, target) if same else _translate(request, target)
     body["model"] = target.id
-    if "priority" not in target.price.cards:
-        body["service_tier"] = "standard_only"
+    body["service_tier"] = "standard_only"
     # The newer version refuses sampling settings, so it is used only when the caller asks for it.
     return Draft(body, {"anthropic-version": VERSIONS[0], **request.headers})
 
