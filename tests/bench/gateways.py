@@ -1,0 +1,131 @@
+"""What the benchmark needs of a gateway, and tokentill as one."""
+
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+from billing.money import parse_amount
+from tests.bench.load import Failed
+from tests.bench.workloads import WIDE_MODEL
+from tests.support.callers import PATHS
+from tests.support.proxy import ADMIN_TOKEN, standard_config, write_config
+from tests.support.servers import HOST, free_port
+
+ROOT = Path(__file__).parents[2]
+_START_SECONDS = 180
+
+
+class Gateway:
+    name = ""
+
+    def __init__(self, provider_url, python=sys.executable):
+        self.provider_url, self.python, self.port = provider_url, python, free_port()
+
+    def command(self, folder):
+        """Write the config into the folder, and return the command that serves it."""
+        raise NotImplementedError
+
+    def environment(self):
+        return dict(os.environ)
+
+    def serves(self, workload):
+        return True
+
+    def endpoint(self, workload):
+        return f"http://{HOST}:{self.port}{PATHS[workload.caller]}"
+
+    def body(self, workload):
+        return workload.body(workload.model)
+
+    def new_key(self, workload):
+        return "unused"
+
+    def check_billed(self, key, workload, requests):
+        pass
+
+    @contextmanager
+    def running(self, core=None):
+        with tempfile.TemporaryDirectory(prefix="tokentill-bench-") as folder:
+            self.log = Path(folder) / "output.log"
+            pinning = [] if core is None else ["taskset", "-c", core]
+            command = [str(word) for word in (*pinning, *self.command(Path(folder)))]
+            with self.log.open("wb") as log:
+                self.launched_at = time.monotonic()
+                process = subprocess.Popen(
+                    command, cwd=folder, env=self.environment(), stdout=log, stderr=log
+                )
+            self.pid = process.pid
+            try:
+                self._wait_until_listening(process)
+                yield self
+            finally:
+                process.kill()
+                process.wait()
+
+    def is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, self.port)) == 0
+
+    def _wait_until_listening(self, process):
+        while not self.is_listening():
+            if process.poll() is not None or time.monotonic() > self.launched_at + _START_SECONDS:
+                raise Failed(f"{self.name} did not start: {self.log.read_text()[-500:]}")
+            time.sleep(0.005)
+
+
+class Direct(Gateway):
+    """No gateway: the caller goes straight to the provider."""
+
+    name = "direct"
+
+    def endpoint(self, workload):
+        return self.provider_url + PATHS[workload.caller]
+
+
+class Tokentill(Gateway):
+    name = "tokentill"
+
+    def __init__(self, provider_url, ledger_url=None, python=sys.executable):
+        """Without a ledger, it uses the default: SQLite."""
+        super().__init__(provider_url, python)
+        self._ledger_url = ledger_url
+        self._accounts = {}
+
+    def command(self, folder):
+        models = {WIDE_MODEL: {"provider": "openai", "id": "gpt-4.1"}}
+        config = write_config(folder, standard_config(self.provider_url, models, ledger=self._ledger_url))
+        return [self.python, "-m", "proxy", "serve", "--config", config, "--port", self.port]
+
+    def environment(self):
+        is_working_tree = self.python == sys.executable
+        return dict(os.environ, PYTHONPATH=str(ROOT) if is_working_tree else "")
+
+    def new_key(self, workload):
+        """On an account of its own, so that the balance tells what one run was charged."""
+        account = f"/admin/accounts/bench-{secrets.token_hex(6)}"
+        self._admin(f"{account}/credits", {"amount": workload.funds, "reference": "funds"})
+        key = self._admin(f"{account}/keys", workload.key_limits)["key"]
+        self._accounts[key] = account
+        return key
+
+    def check_billed(self, key, workload, requests):
+        wallet = self._admin(self._accounts[key])
+        charged = parse_amount(workload.funds) - parse_amount(wallet["balance"])
+        if charged != requests * workload.said.cost or parse_amount(wallet["held"]):
+            billed = charged / workload.said.cost
+            raise Failed(f"served {requests} requests, billed {billed:.2f}, and holds {wallet['held']}")
+
+    def _admin(self, path, form=None):
+        headers = {"authorization": f"Bearer {ADMIN_TOKEN}", "content-type": "application/json"}
+        body = None if form is None else json.dumps(form).encode()
+        request = urllib.request.Request(f"http://{HOST}:{self.port}{path}", body, headers)
+        with urllib.request.urlopen(request, timeout=30) as response:
+            return json.load(response)

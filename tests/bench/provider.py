@@ -1,0 +1,109 @@
+"""A provider that costs next to nothing: it answers every POST with the reply that was last PUT to it."""
+
+import asyncio
+import json
+import subprocess
+import sys
+import urllib.request
+from contextlib import contextmanager
+
+import httptools
+import uvloop
+
+HOST = "127.0.0.1"
+_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: %s\r\n%s\r\n\r\n"
+
+
+def _whole(body, content_type=b"application/json"):
+    return _HEAD % (content_type, b"content-length: %d" % len(body)) + body
+
+
+class _Script:
+    def __init__(self):
+        self.writes, self.gap, self.open_streams = [], 0, 0
+
+    def load(self, order):
+        content_type, self.gap = order["content_type"].encode(), order["gap"]
+        frames = [frame.encode("latin-1") for frame in order["frames"]]
+        if len(frames) == 1:
+            self.writes = [_whole(frames[0], content_type)]
+            return
+        self.writes = [b"%x\r\n%s\r\n" % (len(frame), frame) for frame in frames]
+        self.writes[0] = _HEAD % (content_type, b"transfer-encoding: chunked") + self.writes[0]
+        self.writes[-1] += b"0\r\n\r\n"
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, script):
+        self._script = script
+        self._parser = httptools.HttpRequestParser(self)
+        self._order = b""
+
+    def connection_made(self, transport):
+        self._transport = transport
+
+    def data_received(self, data):
+        self._parser.feed_data(data)
+
+    def on_body(self, data):
+        if self._parser.get_method() == b"PUT":
+            self._order += data
+
+    def on_message_complete(self):
+        script, method = self._script, self._parser.get_method()
+        if method == b"POST":
+            script.open_streams += 1
+            return self._play(script.writes, 0, script.gap)
+        if method == b"PUT":
+            script.load(json.loads(self._order))
+            self._order = b""
+        return self._transport.write(_whole(b"%d" % script.open_streams))
+
+    def _play(self, writes, place, gap):
+        if not self._transport.is_closing():
+            self._transport.write(writes[place])
+            if place + 1 < len(writes):
+                asyncio.get_running_loop().call_later(gap, self._play, writes, place + 1, gap)
+                return
+        self._script.open_streams -= 1
+
+
+class CannedProvider:
+    def __init__(self, url):
+        self.url = url
+
+    def answer_as(self, workload):
+        """Streams that are already open keep their reply."""
+        reply = workload.reply
+        frames = [chunk.decode("latin-1") for chunk in reply.chunks]
+        order = {"content_type": reply.content_type, "frames": frames, "gap": workload.event_gap}
+        self._ask("PUT", json.dumps(order).encode())
+
+    def open_streams(self):
+        return int(self._ask("GET"))
+
+    def _ask(self, method, body=None):
+        with urllib.request.urlopen(urllib.request.Request(self.url, body, method=method), timeout=30) as got:
+            return got.read()
+
+
+@contextmanager
+def canned_provider():
+    with subprocess.Popen([sys.executable, "-P", __file__], stdout=subprocess.PIPE) as process:
+        try:
+            yield CannedProvider(f"http://{HOST}:{int(process.stdout.readline())}")
+        finally:
+            process.kill()
+
+
+async def _serve():
+    script = _Script()
+    server = await asyncio.get_running_loop().create_server(
+        lambda: _Connection(script), HOST, 0, backlog=8192
+    )
+    print(server.sockets[0].getsockname()[1], flush=True)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    uvloop.run(_serve())

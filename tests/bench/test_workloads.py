@@ -1,0 +1,36 @@
+"""The benchmark's workloads are what it says they are. Nothing here is timed."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.bench.bodies import NONCE
+from tests.bench.gateways import Tokentill
+from tests.bench.load import Failed, check_one_answer
+from tests.bench.provider import canned_provider
+from tests.bench.workloads import AGENT, HUGE, SIZE_MULTIPLES, SIZES, SMALL, STREAM, WORKLOADS
+
+
+def test_workloads_have_the_stated_shape():
+    agent = json.loads(AGENT.body("chat"))
+    assert (len(agent["tools"]), len(agent["messages"])) == (20, 41)
+    assert all(NONCE in json.dumps(message) for message in agent["messages"])
+    assert len(SMALL.body("chat")) == pytest.approx(370, rel=0.02)
+    for multiple, workload in zip((1, *SIZE_MULTIPLES), (AGENT, *SIZES), strict=True):
+        assert len(workload.body("chat")) == pytest.approx(63_000 * multiple, rel=0.02)
+    assert sum(b'{"content": ' in frame for frame in STREAM.reply.chunks) == STREAM.events
+
+
+def test_a_real_proxy_answers_and_bills_every_workload():
+    with canned_provider() as provider, Tokentill(provider.url).running() as proxy:
+        for workload in WORKLOADS.values():
+            if workload in HUGE:
+                continue
+            brief = replace(workload.shortened(5), event_gap=0)
+            provider.answer_as(brief)
+            key = proxy.new_key(brief)
+            check_one_answer(proxy, brief, key)
+            proxy.check_billed(key, brief, 1)
+        with pytest.raises(Failed, match="served 2 requests, billed 1"):
+            proxy.check_billed(key, brief, 2)
