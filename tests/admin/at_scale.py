@@ -103,7 +103,7 @@ def main(what):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         ledger = f"sqlite:///{folder}/ledger.db"
         if what == "redis":
-            ledger = stack.enter_context(redis_server("appendfsync everysec")).url
+            ledger = stack.enter_context(redis_server("appendfsync everysec")).url + "?retention_days=60"
         asyncio.run(fill(ledger, accounts, 150_000 if screenshot else 1_000_000))
         config = write_config(folder, standard_config("http://127.0.0.1", ledger=ledger))
         asyncio.run(visit(stack.enter_context(proxy_process(config)).url, accounts[0], screenshot))
