@@ -92,7 +92,7 @@ class Tool(Struct, gc=False):
     # A tool that other dialects know only as a plain function, under `name`.
     namespace: str | None = None
     short_name: str | None = None
-    freeform: bool = False
+    kind: Literal["function", "custom", "tool_search"] = "function"
 
 
 ChoiceMode = Literal["auto", "none", "required"]

@@ -208,7 +208,7 @@ def _read_tools(request: Request) -> None:
         elif kind == "custom":
             custom, custom_at = need(tool, "custom", dict, at), f"{at}.custom"
             name = fields.tool_name(custom, custom_at, limits.SHORT_NAME_LENGTH)
-            request.tools.append(Tool(name, to_text(custom), {}, custom_at, custom_at, freeform=True))
+            request.tools.append(Tool(name, to_text(custom), {}, custom_at, custom_at, kind="custom"))
             request.native.append(f"{at}.type")
         else:
             fields.gate(request, need(tool, "type", str, at), f"{at}.type", hosted=True)

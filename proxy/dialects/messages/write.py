@@ -30,7 +30,7 @@ def write(request: Request, target: Target) -> Draft:
     body["model"] = target.id
     body["service_tier"] = "standard_only"
     # The newer version refuses sampling settings, so it is used only when the caller asks for it.
-    return Draft(body, {"anthropic-version": VERSIONS[0], **request.headers})
+    return Draft(body, {"anthropic-version": VERSIONS[0], **(request.headers if same else {})})
 
 
 def set_cap(body: Json, target: Target, cap: int) -> None:

@@ -18,6 +18,12 @@ _PROSE = {
     "refusal": ("refusal", "refusal"),
     "summary_text": ("reasoning_summary_text", "text"),
 }
+# For each kind of tool: the type of its call, the prefix of that item's id, and the item's opening fields.
+_CALL_ITEMS: dict[str, tuple[str, str, Json]] = {
+    "function": ("function_call", "fc_", {"arguments": ""}),
+    "custom": ("custom_tool_call", "ctc_", {"input": ""}),
+    "tool_search": ("tool_search_call", "tsc_", {"execution": "client", "arguments": {}}),
+}
 _ECHOED = {
     "instructions": None,
     "metadata": {},
@@ -92,7 +98,7 @@ class ResponsesEncoder(Encoder):
             elif type(event) is Arguments:
                 call = self._calls[event.index]
                 call.pieces.append(event.text)
-                if call.kind == "function_call":
+                if call.kind == "function":
                     self._emit("function_call_arguments.delta", **call.place, delta=event.text)
             elif type(event) is ThoughtDelta:
                 self._write("summary_text", event.text)
@@ -150,28 +156,30 @@ class ResponsesEncoder(Encoder):
 
     def _start_call(self, call: CallStart) -> None:
         tool = next((tool for tool in self.request.tools if tool.name == call.name), None)
-        named: Json = {"call_id": call.id, "name": call.name}
+        kind = tool.kind if tool else "function"
+        item_type, prefix, opening = _CALL_ITEMS[kind]
+        item: Json = {"type": item_type, "call_id": call.id}
         if tool and tool.namespace:
-            named |= {"name": tool.short_name, "namespace": tool.namespace}
-        if tool and tool.freeform:
-            kind, prefix, field = "custom_tool_call", "ctc_", "input"
-        else:
-            kind, prefix, field = "function_call", "fc_", "arguments"
-        self._calls[call.index] = self._add(kind, prefix, {"type": kind, **named, field: ""})
+            item |= {"name": tool.short_name, "namespace": tool.namespace}
+        elif kind != "tool_search":
+            item["name"] = call.name
+        self._calls[call.index] = self._add(kind, prefix, item | opening)
 
     def _end_call(self, call: _Item) -> None:
+        """The provider knew every kind of tool as a function."""
         text = "".join(call.pieces)
-        if call.kind == "function_call":
+        arguments = as_object(text)
+        if call.kind == "function":
             call.fields["arguments"] = text
             self._emit("function_call_arguments.done", **call.place, name=call.fields["name"], arguments=text)
-        else:  # the provider knew it as a function of one string
-            raw = (as_object(text) or {}).get("input")
+        elif call.kind == "custom":
+            raw = (arguments or {}).get("input")
             text = call.fields["input"] = raw if isinstance(raw, str) else text
             self._emit("custom_tool_call_input.delta", **call.place, delta=text)
             self._emit("custom_tool_call_input.done", **call.place, input=text)
-        self._done(
-            call, "completed" if call.kind != "function_call" or as_object(text) is not None else "incomplete"
-        )
+        else:
+            call.fields["arguments"] = arguments or {}
+        self._done(call, "incomplete" if arguments is None and call.kind != "custom" else "completed")
 
     def _final(self, usage: Usage) -> Json:
         self._close_prose()

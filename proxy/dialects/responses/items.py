@@ -5,7 +5,7 @@ from typing import Literal
 from proxy.conversation import Media, Native, Part, Reasoning, Request, Text, ToolCall, ToolResult, Turn
 from proxy.dialects import fields, openai, seals
 from proxy.dialects.fields import maybe, need, objects
-from proxy.dialects.responses.tools import flat_name, read_tools
+from proxy.dialects.responses.tools import SEARCH, flat_name, load_tools
 from proxy.dialects.turns import Pairing
 from proxy.errors import Invalid
 from proxy.jsonio import Json
@@ -53,6 +53,8 @@ def read_input(request: Request) -> None:
                 _content(request, item, "output", at), id=fields.identifier(item, "call_id", at)
             )
             request.turns.append(Turn("user", [pairing.result(result, at, "call_id")]))
+        elif kind.startswith(SEARCH) and item.get("execution") == "client":
+            request.turns.append(_search(request, item, at, pairing))
         elif kind == "reasoning":
             request.turns.append(Turn("assistant", _reasoning(request, item, at)))
         else:
@@ -78,6 +80,17 @@ def _call(item: Json, at: str) -> ToolCall:
         {"input": need(item, "input", str, at)} if freeform else maybe(item, "arguments", str, at) or ""
     )
     return ToolCall(fields.identifier(item, "call_id", at), name, arguments, at)
+
+
+def _search(request: Request, item: Json, at: str, pairing: Pairing) -> Turn:
+    """A step of a tool search that the caller runs."""
+    call_id = fields.identifier(item, "call_id", at)
+    if fields.one_of(item, "type", ("tool_search_call", "tool_search_output"), at) == "tool_search_call":
+        call = ToolCall(call_id, SEARCH, maybe(item, "arguments", dict, at) or {}, at)
+        return Turn("assistant", [pairing.call(call, "call_id")])
+    names = ", ".join(tool.name for tool in load_tools(request, item, at))
+    result = ToolResult([Text(f"Tools now available: {names or 'none'}")], id=call_id)
+    return Turn("user", [pairing.result(result, at, "call_id")])
 
 
 def _content(request: Request, item: Json, name: str, at: str) -> list[Part]:
@@ -120,25 +133,17 @@ def _reasoning(request: Request, item: Json, at: str) -> list[Part]:
 
 def _other(request: Request, item: Json, kind: str, at: str) -> None:
     if kind == "additional_tools":
-        declared, request.tools = request.tools, []
-        read_tools(request, item, at)
-        added = {tool.name for tool in request.tools}  # one of these may load a tool that was deferred
-        request.native_tools += [(t.description, t.schema) for t in declared if t.name in added]
-        request.tools[:0] = [tool for tool in declared if tool.name not in added]
+        load_tools(request, item, at)
         return
     if kind in _LOOKED_UP:
         request.stored.append((fields.identifier(item, "id", at), f"{at}.id"))
-    if kind in (
-        "configuration_update",
-        "compaction_trigger",
-    ):  # it can change the tier, the effort or the tools
+    if kind in ("configuration_update", "compaction_trigger"):  # these can change the tier or the tools
         fields.gate(request, "compaction" if kind == "compaction_trigger" else kind, f"{at}.type")
     request.native.append(f"{at}.type")
     parts: list[Part] = [Native(item)]
-    if kind == "tool_search_output":  # it loads tools, hosted ones perhaps, and may repeat a declared name
-        declared = request.tools.copy()
-        read_tools(request, item, at)
-        request.tools = declared
+    if kind == "tool_search_output":
+        load_tools(request, item, at)
+        parts = []
     elif kind == "computer_call_output":
         parts = [_part(request, need(item, "output", dict, at), f"{at}.output")]
     elif kind == "compaction":

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from typing import Final
 
 from proxy import limits
 from proxy.conversation import Request, Tool, ToolChoice
@@ -9,6 +10,8 @@ from proxy.dialects import fields, openai
 from proxy.dialects.fields import maybe, need, objects
 from proxy.errors import Invalid
 from proxy.jsonio import Json, to_text
+
+SEARCH: Final = "tool_search"
 
 _COMMON = {"type", "name", "description", "defer_loading", "allowed_callers", "async"}
 _FUNCTION_FIELDS = frozenset({*_COMMON, "parameters", "strict", "output_schema"})
@@ -49,8 +52,23 @@ def read_tools(request: Request, holder: Json, holder_at: str, namespace: Json |
                 declared.namespace, declared.short_name = namespace["name"], declared.name
                 declared.name = flat_name(declared.namespace, declared.name)
             request.tools.append(declared)
+        elif kind == SEARCH and tool.get("execution") == "client":
+            schema = maybe(tool, "parameters", dict, at) or fields.no_arguments(tool)
+            description = maybe(tool, "description", str, at)
+            request.tools.append(Tool(SEARCH, description, schema, at, f"{at}.parameters", kind=SEARCH))
         else:
             _built_in(request, tool, kind, at)
+
+
+def load_tools(request: Request, item: Json, at: str) -> list[Tool]:
+    """The tools that an input item adds. One may load a tool that was declared as deferred."""
+    declared, request.tools = request.tools, []
+    read_tools(request, item, at)
+    loaded = request.tools
+    names = {tool.name for tool in loaded}
+    request.native_tools += [(tool.description, tool.schema) for tool in declared if tool.name in names]
+    request.tools = [tool for tool in declared if tool.name not in names] + loaded
+    return loaded
 
 
 def _function(request: Request, tool: Json, at: str) -> Tool:
@@ -65,7 +83,7 @@ def _custom(tool: Json, at: str) -> Tool:
     description = f"{maybe(tool, 'description', str, at) or ''}\nPut the tool's raw text in `input`."
     if (grammar := maybe(tool, "format", dict, at) or {}).get("definition"):
         description += f" It must follow this {grammar.get('syntax')} grammar:\n{grammar['definition']}"
-    return Tool(fields.tool_name(tool, at), description.lstrip(), _FREEFORM_SCHEMA, at, at, freeform=True)
+    return Tool(fields.tool_name(tool, at), description.lstrip(), _FREEFORM_SCHEMA, at, at, kind="custom")
 
 
 def _built_in(request: Request, tool: Json, kind: str, at: str) -> None:
@@ -76,7 +94,7 @@ def _built_in(request: Request, tool: Json, kind: str, at: str) -> None:
         raise fields.stored_elsewhere(at)
     request.native_tools.append(tool)
     local = (maybe(tool, "environment", dict, at) or {}).get("type") == "local" if kind == "shell" else False
-    if kind in _CALLER_RUN or local or tool.get("execution") == "client":
+    if kind in _CALLER_RUN or local:
         request.native.append(f"{at}.type")
         request.unseen_tokens += _HIDDEN_DEFINITION_TOKENS
         return
