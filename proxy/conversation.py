@@ -171,7 +171,6 @@ class Request(Struct, kw_only=True):
     stored_thoughts: list[tuple[str, str]] = []  # the same, but other providers can do without them
     continues: bool = False
     unseen_tokens: int = 0  # input that the provider adds to what the body shows
-    untidy: bool = False  # even a provider of the same dialect needs the turns put right
 
     def named_tool(self) -> str | None:
         choice = self.choice

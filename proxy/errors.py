@@ -60,14 +60,14 @@ class ProviderError(ApiError):
     def from_status(cls, status: int, text: str, retry_after: float | None = None) -> "ProviderError":
         """Only a complaint about the request keeps the provider's words: the rest concern the operator."""
         if status in (400, 413, 422):
-            return cls("provider_refused", f"The provider refused the request: {text[:2000]}", 400)
+            return cls("provider_refused", f"The provider refused the request: {text}", 400)
         if status == 429:
             message = "The provider's rate limit is reached."
             return cls("provider_rate_limit", message, 429, retry_after=retry_after)
         if status in (408, 504):
             return cls("provider_timeout", "The provider timed out.", 504)
         if status in (401, 402, 403):
-            return cls("provider_auth", f"The provider refused this proxy's account (status {status}).")
+            return cls("provider_auth", "The provider refused this proxy's account or its settings.")
         return cls("provider_error", f"The provider failed (status {status}).", retry_after=retry_after)
 
 

@@ -9,7 +9,7 @@ from math import ceil
 from msgspec import Struct
 
 from proxy.conversation import Media, Native, Reasoning, Request, Text, ToolCall, ToolResult, leaves
-from proxy.jsonio import to_text
+from proxy.jsonio import dumps, to_text
 from proxy.models import Target
 from proxy.profiles import Profile
 from proxy.schemas import Expansion
@@ -43,14 +43,14 @@ class _Text(Struct):
 
 
 class Estimate:
-    def __init__(self, request: Request, body_size: int) -> None:
+    def __init__(self, request: Request, body_size: int, targets: list[Target]) -> None:
         self.rough = True
         self._request = request
         self._tools = _Text(0)
         self._history = _Text(body_size - sum(len(media.data) for media in request.media))
         self._framing = _TURN_TOKENS * len(request.turns)
         self._pages: dict[int, int] = {}
-        self._inlined: int | None = None
+        self._inlined = _inlined_tokens(request) if any(t.profile.inlines_refs for t in targets) else 0
 
     def tighten(self, vocabulary: Vocabulary, windows: int) -> None:
         """Count properly. It blocks."""
@@ -89,7 +89,7 @@ class Estimate:
         if not (request.tools or request.native_tools or request.format):
             return 0
         tokens = self._tools.bound(profile) + profile.tool_prompt_tokens + _TOOL_TOKENS * len(request.tools)
-        return tokens + self._inlined_tokens() if profile.inlines_refs else tokens
+        return tokens + self._inlined if profile.inlines_refs else tokens
 
     def typical_input(self, target: Target) -> int:
         """A fair guess rather than a bound, for a call whose provider reported nothing."""
@@ -112,16 +112,14 @@ class Estimate:
         pages = self._pages.get(id(media))
         return pages * (picture + _PAGE_TEXT_TOKENS) if pages else self.window(target)
 
-    def _inlined_tokens(self) -> int:
-        if self._inlined is None:
-            request, self._inlined = self._request, 0
-            for schema in (
-                *(tool.schema for tool in request.tools),
-                request.format and request.format.schema,
-            ):
-                if schema and '"$ref"' in (text := to_text(schema)):
-                    self._inlined += (Expansion(schema).size - len(text)) // 2
-        return self._inlined
+
+def _inlined_tokens(request: Request) -> int:
+    """What the schemas grow by when each `$ref` is replaced by what it points to."""
+    tokens = 0
+    for schema in (*(tool.schema for tool in request.tools), request.format and request.format.schema):
+        if schema and b'"$ref"' in (text := dumps(schema)):
+            tokens += (Expansion(schema).size - len(text)) // 2
+    return tokens
 
 
 def _texts(request: Request) -> tuple[str, str, int, int]:

@@ -58,6 +58,7 @@ Reason = Literal["stop", "tool_calls", "length", "content_filter", "function_cal
 class Finish(Struct, gc=False, frozen=True):
     reason: Reason
     stop_sequence: str | None = None
+    presumed: bool = False  # the provider gave no reason, so it holds only if every call is whole
 
 
 class Extras(Struct, gc=False):

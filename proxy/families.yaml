@@ -94,6 +94,7 @@ claude-3.7: &claude-4
   named_tool_choice: true
   reasoning: budget
   cache_marks: true
+  caches_an_hour: true
   writes_cache_unasked: false
   context_window: 200000
   max_output_tokens: 64000

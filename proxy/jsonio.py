@@ -4,6 +4,7 @@ orjson reads an integer past 64 bits as a float, so it serves only for stream fr
 numbers travel inside strings.
 """
 
+import re
 from typing import Any
 
 import msgspec
@@ -12,6 +13,14 @@ Json = dict[str, Any]
 
 loads = msgspec.json.Decoder().decode
 dumps = msgspec.json.Encoder().encode
+
+# An escaped backslash, a surrogate pair, or half of one
+_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+
+
+def without_half_characters(data: bytes) -> bytes:
+    """A host that cuts text in UTF-16 may split an emoji between two events, and no parser takes a half."""
+    return _ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], data)
 
 
 def to_text(value: object) -> str:

@@ -54,6 +54,10 @@ class Normaliser:
     def finished(self) -> bool:
         return all(answer.finished for answer in self._answers.values())
 
+    @property
+    def answers(self) -> int:
+        return len(self._answers)
+
     def apply(self, events: list[Event]) -> list[Event]:
         out: list[Event] = []
         for event in events:
@@ -129,6 +133,10 @@ class Normaliser:
 
     def _finish(self, finish: Finish, out: list[Event]) -> None:
         answer = self._answer
+        if finish.presumed and any(
+            as_object("".join(call[1]) or "{}") is None for call in answer.open.values()
+        ):
+            return
         for index in list(answer.open):
             self._end_call(index, out)
         if not answer.finished:

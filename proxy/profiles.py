@@ -36,6 +36,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     signs_calls: bool = False  # wants Gemini's thought signatures back
     completion_cap: bool = False  # in Chat Completions, refuses `max_tokens`
     cache_marks: bool = False  # takes marks that say where to cache
+    caches_an_hour: bool = False  # if a mark asks it to
     caches_tools: bool = True  # and takes them on tools
     writes_cache_unasked: bool = True  # and bills for it
 

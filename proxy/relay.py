@@ -17,6 +17,7 @@ from proxy.reply import Reply
 from proxy.watchdog import SLOW_READER_SECONDS, Watchdog
 
 TRAILER_SECONDS = 1.0  # for the end of the body after the last frame, so that the connection can be reused
+LONGEST_MESSAGE = 2000
 _STREAM_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-cache"),
@@ -166,5 +167,5 @@ class Relay:
                         pass
 
     def _scrubbed(self, error: ProviderError) -> ProviderError:
-        error.message = self._route.target.provider.without_secrets(error.message)
+        error.message = self._route.target.provider.without_secrets(error.message)[:LONGEST_MESSAGE]
         return error

@@ -9,6 +9,7 @@ from proxy.errors import ApiError, ProviderError
 from proxy.estimate import typical_tokens
 from proxy.events import Event
 from proxy.framing import Framer, WholeBody
+from proxy.jsonio import without_half_characters
 from proxy.normaliser import Normaliser
 
 
@@ -50,7 +51,9 @@ class Reply:
     def close(self, cut: ProviderError | None = None) -> bytes:
         """The rest of a good reply. If there is a `failure`, only what came before it."""
         rest = b"" if cut or self.decoder.done else self._translate(None)
-        if not self.failure and not self._normaliser.finished:
+        is_open = self._streamed and not self.decoder.done
+        lacks_answers = is_open and self._normaliser.answers < self._call.request.choices
+        if not self.failure and (lacks_answers or not self._normaliser.finished):
             self.failure = cut or ProviderError(
                 "provider_cut", "The provider's reply ended before it was whole."
             )
@@ -74,24 +77,29 @@ class Reply:
 
     def usage(self) -> tuple[Usage, bool]:
         """The usage, and whether any of it is our estimate."""
-        decoder = self.decoder
-        usage, estimated = decoder.usage, decoder.usage is None or not decoder.usage_is_final
-        if usage is None or (estimated and not usage.prompt):
-            usage = Usage(input=self._call.estimate.typical_input(self.target))
-        if estimated:
-            most = self._cap * self._call.request.choices
-            seen = most if decoder.runs_on else min(typical_tokens(self._normaliser.produced), most)
-            usage = replace(usage, output=max(usage.output, seen))
+        decoder, request, produced = self.decoder, self._call.request, self._normaliser.produced
+        usage = replace(decoder.usage or Usage())
+        lacks_input = not usage.prompt
+        lacks_output = not (decoder.usage and decoder.usage_is_final) or bool(produced and not usage.output)
+        if lacks_input:
+            usage.input = self._call.estimate.typical_input(self.target)
+        if lacks_output:
+            most = self._cap * request.choices
+            usage.output = max(usage.output, most if decoder.runs_on else min(typical_tokens(produced), most))
+        if "1h" in request.cache_marks and self.target.profile.caches_an_hour and not decoder.splits_writes:
+            usage.cache_write, usage.cache_write_1h = 0, usage.cache_write + usage.cache_write_1h
         usage.hosted_calls = {
             name: n for name, n in decoder.hosted_calls.items() if name in self.target.price.fees
         } or None
-        return usage, estimated
+        return usage, lacks_input or lacks_output
 
     def _translate(self, chunk: bytes | None) -> bytes:
         decoder, normaliser = self.decoder, self._normaliser
         pieces = []
         try:
             for name, data in self._framer.close() if chunk is None else self._framer.feed(chunk):
+                if b"\\ud" in data:
+                    data = without_half_characters(data)
                 decoded = decoder.frame(name, data) if self._streamed else decoder.whole(data)
                 events = normaliser.apply(decoded)
                 self.failure = self.failure or decoder.failure or normaliser.failure

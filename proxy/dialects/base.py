@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from billing.prices import STANDARD
 from billing.usage import Usage
 from proxy.conversation import Request
 from proxy.errors import ApiError, ProviderError
@@ -59,8 +58,9 @@ class Decoder(ABC):
         self.echo: bytes | None = None  # the last frame's data, if such a caller can have it as it is
         self.usage: Usage | None = None
         self.usage_is_final = False
+        self.splits_writes = False  # the usage says how long each cache write lasts
         self.hosted_calls: dict[str, int] = {}
-        self.tier = STANDARD
+        self.tier = request.tier  # unless the reply says otherwise
         self.stored_ids: list[str] = []  # of what the provider now keeps
         self.runs_on = False  # the provider goes on working after this reply
         self.failure: ProviderError | None = None

@@ -8,6 +8,7 @@ from proxy.conversation import CacheMark, ChoiceMode, Format, Media, Request, Te
 from proxy.dialects import fields
 from proxy.dialects.base import cached_inside, count
 from proxy.dialects.fields import maybe
+from proxy.dialects.writing import object_schema
 from proxy.errors import ApiError, Invalid
 from proxy.jsonio import Json
 from proxy.models import Target
@@ -84,6 +85,12 @@ def read_format(holder: Json, at: str, nested: bool) -> Format | None:
         maybe(inner, "description", str, inner_at),
         maybe(inner, "strict", bool, inner_at) or False,
     )
+
+
+def parameters(tool: Tool) -> Json:
+    """Other dialects take an object schema that lacks `properties`, and MCP servers write them."""
+    schema = object_schema(tool)
+    return schema if "properties" in schema else schema | {"properties": {}}
 
 
 def write_format(wanted: Format) -> Json:

@@ -5,9 +5,10 @@ import re
 
 from msgspec.structs import replace
 
+from proxy import limits
 from proxy.conversation import (
+    CacheMark,
     Media,
-    Native,
     Part,
     Reasoning,
     Request,
@@ -22,7 +23,9 @@ from proxy.jsonio import Json, as_object, to_text
 from proxy.models import Target
 
 NO_OUTPUT = "(no output)"
-_PLAIN_ID = re.compile(r"[A-Za-z0-9_-]+")
+BLANK_TURN = "(continue)"  # without a last turn of the user's, the model would extend its previous answer
+UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in for a signature that was lost
+_NOT_PLAIN = re.compile(r"[^A-Za-z0-9_-]")
 
 
 class Pairing:
@@ -57,8 +60,26 @@ def portable_id(call_id: str, salt: int = 0) -> str:
     return "call_" + hashlib.sha256(f"{salt} {call_id}".encode()).hexdigest()[:32]
 
 
-def is_plain_id(call_id: str, longest: int) -> bool:
-    return len(call_id) <= longest and _PLAIN_ID.fullmatch(call_id) is not None
+def fitting_id(call_id: str, seen: set[str], longest: int = 64) -> str:
+    """The id itself if it is plain, short enough and not yet `seen`; or else one that is."""
+    if call_id in seen:
+        call_id = portable_id(call_id, len(seen))
+    elif len(call_id) > longest or _NOT_PLAIN.search(call_id):
+        seen.add(call_id)
+        call_id = portable_id(call_id)
+    seen.add(call_id)
+    return call_id
+
+
+def plain_name(name: str, longest: int = limits.SHORT_NAME_LENGTH) -> str:
+    """For a replayed call of a tool that the model made up. Providers check such names too."""
+    return _NOT_PLAIN.sub("_", name)[:longest]
+
+
+def cache_mark(part: Part) -> CacheMark | None:
+    """No provider takes a mark inside a result, so it counts as the result's own."""
+    marked = (part, *part.parts) if type(part) is ToolResult else (part,)
+    return next(filter(None, (getattr(each, "cache", None) for each in marked)), None)
 
 
 def arguments_text(call: ToolCall) -> str:
@@ -93,6 +114,7 @@ def arrange(request: Request, target: Target, dialect: str, longest_id: int = 64
     turns: list[Turn] = []
     due: list[Part] = []
     seen: set[str] = set()
+    declared = {tool.name for tool in request.tools}
     origins = (target.origin, dialect)
     for turn in request.turns:
         if due and turn.role != "assistant":
@@ -105,24 +127,20 @@ def arrange(request: Request, target: Target, dialect: str, longest_id: int = 64
                     parts.append(part)
             elif type(part) is ToolCall:
                 assert part.result, "readers pair every call"
-                result = part.result
-                if part.id in seen or not is_plain_id(part.id, longest_id):
-                    new_id = portable_id(part.id, len(seen) if part.id in seen else 0)
-                    seen.add(part.id)
-                    part, result = replace(part, id=new_id), replace(result, id=new_id)
-                seen.add(part.id)
+                result, call_id = part.result, fitting_id(part.id, seen, longest_id)
+                if call_id is not part.id or part.name not in declared:
+                    name = part.name if part.name in declared else plain_name(part.name)
+                    part, result = replace(part, id=call_id, name=name), replace(result, id=call_id)
                 parts.append(part)
                 due.append(result)
-            elif (
-                type(part) is Media
-                or (type(part) is Reasoning and part.origin in origins)
-                or (type(part) is Native and request.dialect == dialect)
-            ):
+            elif type(part) is Media or (type(part) is Reasoning and part.origin in origins):
                 parts.append(part)
         if parts:
             _add(turns, turn, parts)
     if turns and _only_reasoning(turns[-1]):
         turns.pop()
+    if turns and turns[-1].role == "assistant" and request.turns[-1].role == "user":
+        turns.append(Turn("user", [Text(BLANK_TURN)]))
     return turns
 
 

@@ -36,7 +36,7 @@ class SseFramer:
             if not line:
                 name, data = self._name, self._data
                 self._name, self._data, self._size = b"", [], 0
-                if data:
+                if any(data):
                     yield name, b"\n".join(data)
                 continue
             field, _, value = line.removeprefix(_BOM).partition(b":")

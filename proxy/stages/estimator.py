@@ -16,7 +16,7 @@ LEAST_CAP = 256  # a smaller answer is of no use
 class Estimator(Stage):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         call: Call = scope["tokentill"]
-        call.estimate = Estimate(call.request, len(call.body or b""))
+        call.estimate = await call.work(lambda: Estimate(call.request, len(call.body or b""), call.targets))
         call.caps = {target: _model_cap(call, target) for target in call.targets}
         if call.action != "call" or any(_room(call, target) < cap for target, cap in call.caps.items()):
             await tighten(call)

@@ -26,10 +26,13 @@ _REASONS: dict[str, Reason] = {
     "length": "length",
     "model_length": "length",
     "max_tokens": "length",
+    "model_context_window_exceeded": "length",
     "content_filter": "content_filter",
+    "refusal": "content_filter",
+    "safety": "content_filter",
     "sensitive": "content_filter",
 }
-_FAILED = ("error", "abort", "network_error", "insufficient_system_resource")
+_FAILED = "error abort network_error insufficient_system_resource function_call_filter".split()
 _TIERS = ("default", "flex", "scale", "priority", "fast")
 _HEAD = {"id": str, "created": int, "model": str}
 _REPLY_FIELDS = frozenset({*_HEAD, "object", "choices", "usage", "x_groq", "usage_breakdown", "obfuscation"})
@@ -60,6 +63,7 @@ class ChatDecoder(Decoder):
         self._choices: dict[int, _Choice] = {}
         self._index = -1
         self._finished = False
+        self._said_more = False  # since the last usage
         self._sound_id: str | None = None  # set while the chunks' envelopes need no repair
         for gate in request.gates:
             if gate.hosted:  # these replies do not say whether it ran
@@ -68,12 +72,12 @@ class ChatDecoder(Decoder):
     def frame(self, name: bytes, data: bytes) -> list[Event]:
         self.echo = None
         if data.strip() == b"[DONE]":
-            self.done = self.usage_is_final = True
+            self.done, self.usage_is_final = True, self.usage_is_final or not self._said_more
             # One host never gives a reason. Its usage shows that the answer is whole.
-            return [Finish("stop")] if self.usage and not self._finished else []
+            return [Finish("stop", presumed=True)] if self.usage and not self._finished else []
         chunk = orjson.loads(data)
         if event := self._plain(chunk):
-            self.echo = data
+            self.echo, self._said_more = data, True
             return [event]
         return self._decode(chunk, "delta")
 
@@ -108,7 +112,9 @@ class ChatDecoder(Decoder):
             self._read_choice(choice, holder, events)
         if usage := chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"):
             self.report(openai.read_usage(usage, "prompt_tokens", "completion_tokens"))
-            self.usage_is_final = self._finished or bool(chunk.get("error"))
+            self.usage_is_final, self._said_more = self._finished or bool(chunk.get("error")), False
+        elif any(isinstance(event, TextDelta | ThoughtDelta | Arguments) for event in events):
+            self._said_more = True
         if error := chunk.get("error"):
             self.fail(*openai.stream_error(error))
         return events
@@ -147,7 +153,7 @@ class ChatDecoder(Decoder):
         else:
             state.details += message.get("reasoning_details") or ()
         self._read_message(message, state, holder == "message", events)
-        reason = text(choice.get("finish_reason"))
+        reason = text(choice.get("finish_reason")).partition(":")[0].lower()
         if reason in _FAILED:
             self.failure = unfinished(reason)
         elif reason or holder == "message":

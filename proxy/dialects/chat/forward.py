@@ -2,12 +2,13 @@
 
 from proxy.conversation import Request
 from proxy.dialects import fields, seals
-from proxy.dialects.turns import portable_id
+from proxy.dialects.turns import plain_name, portable_id
 from proxy.jsonio import Json, to_text
 from proxy.models import Target
 
 _SDK_FIELDS = frozenset({"parsed", "annotations"})
 _REASONING_FIELDS = frozenset({"reasoning", "reasoning_content", "reasoning_details"})
+_STANDS_FOR_CONTENT = frozenset({"function_call", "refusal"})
 _CALL_FIELDS = frozenset({"id", "type", "function"})
 _PLAIN_FIELDS = frozenset({"role", "content", "tool_calls"})
 
@@ -18,12 +19,12 @@ def longest_id(target: Target) -> int:
 
 def forward(request: Request, target: Target) -> Json:
     body = request.body.copy()
-    longest = longest_id(target)
+    longest, declared = longest_id(target), {tool.name for tool in request.tools}
     messages = body["messages"] = body["messages"].copy()
     for index, message in enumerate(messages):
         role = message["role"]
         if role == "assistant":
-            messages[index] = _assistant(message, target, longest)
+            messages[index] = _assistant(message, target, longest, declared)
         elif role == "tool" and len(message["tool_call_id"]) > longest:
             messages[index] = message | {"tool_call_id": portable_id(message["tool_call_id"])}
     if body.get("tools"):
@@ -40,7 +41,7 @@ def forward(request: Request, target: Target) -> Json:
     return body
 
 
-def _assistant(message: Json, target: Target, longest: int) -> Json:
+def _assistant(message: Json, target: Target, longest: int, declared: set[str]) -> Json:
     if not message.keys() <= _PLAIN_FIELDS:
         sealed = any(seals.is_seal(detail.get("data")) for detail in message.get("reasoning_details") or ())
         dropped = _SDK_FIELDS | _REASONING_FIELDS if sealed or target.provider.type.exacting else _SDK_FIELDS
@@ -50,19 +51,23 @@ def _assistant(message: Json, target: Target, longest: int) -> Json:
             if name not in dropped and (value is not None or name == "content")
         }
     if calls := message.get("tool_calls"):
-        return message | {"tool_calls": [_call(call, target, longest) for call in calls]}
-    if "tool_calls" in message or (message.get("content") is None and len(message) <= 2):
+        return message | {"tool_calls": [_call(call, target, longest, declared) for call in calls]}
+    if "tool_calls" in message or (
+        message.get("content") is None and not message.keys() & _STANDS_FOR_CONTENT
+    ):
         message = {name: value for name, value in message.items() if name != "tool_calls"}
         return message | {"content": message.get("content") or ""}
     return message
 
 
-def _call(call: Json, target: Target, longest: int) -> Json:
+def _call(call: Json, target: Target, longest: int, declared: set[str]) -> Json:
     if len(call["id"]) > longest:
         call = call | {"id": portable_id(call["id"])}
     if call.get("type") == "custom":
         return {name: call[name] for name in ("id", "type", "custom")}
     function = call["function"]
+    if function["name"] not in declared and target.provider.type.exacting:
+        call = call | {"function": (function := function | {"name": plain_name(function["name"])})}
     arguments = function.get("arguments")
     if call.keys() == _CALL_FIELDS and len(function) == 2 and arguments and type(arguments) is str:
         return call

@@ -5,7 +5,7 @@ from proxy.conversation import Media, Part, Reasoning, Request, Text, ToolCall, 
 from proxy.dialects import openai, writing
 from proxy.dialects.base import Draft
 from proxy.dialects.chat.forward import forward, longest_id
-from proxy.dialects.turns import arguments_text, arrange, result_text
+from proxy.dialects.turns import UNSIGNED, arguments_text, arrange, result_text
 from proxy.errors import Unsupported
 from proxy.jsonio import Json, as_object
 from proxy.models import Target
@@ -17,6 +17,8 @@ _CAP_FIELDS = ("max_tokens", "max_completion_tokens")
 def write(request: Request, target: Target) -> Draft:
     body = forward(request, target) if request.dialect == "chat" else _translate(request, target)
     body["model"] = target.id
+    if target.profile.signs_calls:
+        body["messages"] = [_signed(message) for message in body["messages"]]
     if request.stream:
         options = body.get("stream_options") or {}
         body |= {"stream": True, "stream_options": options | {"include_usage": True}}
@@ -31,6 +33,16 @@ def set_cap(body: Json, target: Target, cap: int) -> None:
     newer = target.provider.type.exacting or target.profile.completion_cap
     body[_CAP_FIELDS[newer]] = cap
     body.pop(_CAP_FIELDS[not newer], None)
+
+
+def _signed(message: Json) -> Json:
+    """A turn's first call must have a signature, even if the client lost it."""
+    calls = message.get("tool_calls")
+    if message["role"] != "assistant" or not calls or message.get("reasoning_details"):
+        return message
+    placeholder = {"google": {"thought_signature": UNSIGNED}}
+    first = calls[0] | {"extra_content": calls[0].get("extra_content") or placeholder}
+    return message | {"tool_calls": [first, *calls[1:]]}
 
 
 def _translate(request: Request, target: Target) -> Json:
@@ -108,7 +120,9 @@ def _tools(request: Request, target: Target) -> Json:
         return {}
     tools, choice = writing.tools_and_choice(request, target.profile.named_tool_choice is not False)
     writing.check_name_lengths(tools, target, limits.SHORT_NAME_LENGTH)
-    functions = [writing.described(t) | {"parameters": t.schema} | writing.strict(t, target) for t in tools]
+    functions = [
+        writing.described(t) | {"parameters": openai.parameters(t)} | writing.strict(t, target) for t in tools
+    ]
     body: Json = {"tools": [{"type": "function", "function": function} for function in functions]}
     if choice:
         named = choice.names and {"type": "function", "function": {"name": choice.names[0]}}

@@ -95,7 +95,7 @@ class ConverseDecoder(Decoder):
         )
         plain, read = count(usage.get("inputTokens")), count(usage.get("cacheReadInputTokens"))
         self.report(Usage(plain, read, written - long, long, count(usage.get("outputTokens"))))
-        self.usage_is_final = True
+        self.usage_is_final, self.splits_writes = True, bool(details)
         self.tier = text((holder.get("serviceTier") or {}).get("type")) or self.tier
 
 

@@ -2,11 +2,21 @@
 
 from itertools import count
 
+from msgspec.structs import replace
+
 from proxy import limits
 from proxy.conversation import CacheMark, Media, Part, Reasoning, Request, Text, ToolCall, ToolResult, Turn
 from proxy.dialects import claude, writing
 from proxy.dialects.base import Draft
-from proxy.dialects.turns import NO_OUTPUT, arguments_object, arguments_text, arrange, split_system, visible
+from proxy.dialects.turns import (
+    NO_OUTPUT,
+    arguments_object,
+    arguments_text,
+    arrange,
+    cache_mark,
+    split_system,
+    visible,
+)
 from proxy.errors import Unsupported
 from proxy.jsonio import Json, to_text
 from proxy.models import Target
@@ -30,10 +40,12 @@ def write(request: Request, target: Target) -> Draft:
     writing.one_choice(request, target)
     system, turns = split_system(arrange(request, target, "converse"))
     schema = writing.enforced_schema(request, target, system)
-    blocks = _Blocks(target)
+    blocks = _Blocks(target, bool(request.cache_marks))
     tool_config = _tool_config(request, target, blocks)
     if tool_config is None:  # Bedrock has no "none", and takes tool blocks only beside tools
         turns = [Turn(turn.role, parts) for turn in turns if (parts := _as_prose(turn.parts))]
+    elif request.media or not _is(target, "claude", "nova"):
+        turns = [piece for turn in turns for piece in _around_results(turn, target)]
     messages = [{"role": turn.role, "content": blocks.content(turn.parts)} for turn in turns]
     body: Json = {"messages": messages}
     if request.cache_prompt and "cachePoint" not in (last := body["messages"][-1]["content"])[-1]:
@@ -109,6 +121,24 @@ def _tool_config(request: Request, target: Target, blocks: "_Blocks") -> Json | 
     return {"tools": declared, "toolChoice": chosen}
 
 
+def _around_results(turn: Turn, target: Target) -> list[Turn]:
+    """Only Claude takes a document inside a result, and Llama and Mistral take nothing beside one."""
+    results: list[Part] = []
+    documents: list[Part] = []
+    for part in turn.parts:
+        if type(part) is ToolResult:
+            moved = [inner for inner in part.parts if type(inner) is Media and inner.kind == "document"]
+            if moved and not _is(target, "claude"):
+                documents += moved
+                kept = [inner for inner in part.parts if inner not in moved]
+                part = replace(part, parts=[*kept, Text("(document attached)")])
+            results.append(part)
+    rest = documents + turn.parts[len(results) :]
+    if results and rest and _is(target, "llama", "mistral"):
+        return [Turn("user", results), Turn("assistant", [Text("(results received)")]), Turn("user", rest)]
+    return [Turn(turn.role, results + rest)]
+
+
 def _as_prose(parts: list[Part]) -> list[Part]:
     prose: list[Part] = []
     for part in parts:
@@ -122,25 +152,23 @@ def _as_prose(parts: list[Part]) -> list[Part]:
 
 
 class _Blocks:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, marked: bool) -> None:
         self._target = target
+        self._marked = marked
         self._documents = count(1)
 
     def content(self, parts: list[Part]) -> list[Json]:
         content: list[Json] = []
         for part in parts:
             content.append(self._block(part))
-            cache = getattr(part, "cache", None)
-            if type(part) is ToolResult:  # a result's content takes no cache point, so it moves out
-                cache = cache or next(filter(None, (getattr(p, "cache", None) for p in part.parts)), None)
-            if cache:
-                content += self.cache_point(cache)
+            if self._marked and (mark := cache_mark(part)):
+                content += self.cache_point(mark)
         if any("document" in block for block in content) and not any("text" in block for block in content):
             content.append({"text": "(document attached)"})
         return content
 
     def cache_point(self, mark: CacheMark) -> list[Json]:
-        lifetime = {"ttl": "1h"} if mark == "1h" and _is(self._target, "claude") else {}
+        lifetime = {"ttl": "1h"} if mark == "1h" and self._target.profile.caches_an_hour else {}
         return [{"cachePoint": {"type": "default", **lifetime}}] if self._target.profile.cache_marks else []
 
     def _block(self, part: Part) -> Json:

@@ -59,7 +59,7 @@ class GeminiDecoder(Decoder):
                 else:
                     self.failure = unfinished(reason)
         if (reply.get("promptFeedback") or {}).get("blockReason"):
-            self._finished = True
+            self._finished = self.done = True
             events.append(Finish("content_filter"))
         self._count(reply.get("usageMetadata") or {})
         return events
@@ -84,5 +84,4 @@ class GeminiDecoder(Decoder):
         self.report(usage)
         if usage.total:
             self.usage_is_final = self._finished
-        if (tier := counts.get("serviceTier")) in ("flex", "priority"):
-            self.tier = tier
+        self.tier = text(counts.get("serviceTier")) or self.tier

@@ -3,7 +3,7 @@
 from proxy.conversation import Media, Part, Reasoning, Request, Text, ToolCall, ToolResult
 from proxy.dialects import writing
 from proxy.dialects.base import Draft
-from proxy.dialects.turns import arguments_object, arrange, result_text, split_system
+from proxy.dialects.turns import UNSIGNED, arguments_object, arrange, result_text, split_system
 from proxy.errors import Unsupported
 from proxy.jsonio import Json
 from proxy.models import Target
@@ -20,7 +20,6 @@ _SETTINGS = {
 _TIERS = ("flex", "priority")
 _MOST_CHOICES = 8
 _LEAST_BUDGET, _MOST_BUDGET = 512, 24_576  # within the range of every model that takes a budget
-_UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in for a signature that was lost
 
 
 def write(request: Request, target: Target) -> Draft:
@@ -50,7 +49,7 @@ def set_cap(body: Json, target: Target, cap: int) -> None:
 def _parts(parts: list[Part], names: dict[str, str], target: Target) -> list[Json]:
     written: list[Json] = []
     attachments: list[Json] = []
-    signature = _UNSIGNED  # only the first call of a turn must have one
+    signature = UNSIGNED  # only the first call of a turn must have one
     for part in parts:
         if type(part) is Text:
             attachments.append({"text": part.text})

@@ -5,7 +5,7 @@ from typing import Literal
 from proxy.conversation import Media, Native, Part, Reasoning, Request, Text, ToolCall, ToolResult, Turn
 from proxy.dialects import claude, fields, seals
 from proxy.dialects.fields import maybe, need, objects
-from proxy.dialects.turns import Pairing, is_plain_id
+from proxy.dialects.turns import Pairing
 from proxy.errors import Invalid
 from proxy.jsonio import Json, dumps
 
@@ -39,13 +39,11 @@ class _Reader:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.pairing = Pairing()
-        self._ids: set[str] = set()
         self._tools = {tool.name: tool for tool in request.tools}
 
     def content(self, holder: Json, name: str, at: str, place: str) -> list[Part]:
         content = holder.get(name)
         if type(content) is str:
-            self.request.untidy |= place != "result" and (not content or content.isspace())
             return [Text(content)]
         if not isinstance(content, list | None):
             raise Invalid(fields.path(at, name), "must be a string or a list of blocks")
@@ -59,14 +57,10 @@ class _Reader:
         kind = need(block, "type", str, at)
         cache = fields.cache_mark(request, block, at)
         if kind == "text":
-            text = need(block, "text", str, at)
-            request.untidy |= not text or text.isspace() or "parsed_output" in block
-            return [Text(text, cache)]
+            return [Text(need(block, "text", str, at), cache)]
         if kind == "tool_use":
             _only_from("assistant", place, at)
             call_id, name = fields.identifier(block, "id", at), fields.identifier(block, "name", at)
-            request.untidy |= call_id in self._ids or not is_plain_id(call_id, 64)
-            self._ids.add(call_id)
             return [
                 self.pairing.call(ToolCall(call_id, name, need(block, "input", dict, at), at, cache), "id")
             ]
@@ -90,7 +84,6 @@ class _Reader:
         redacted = block["type"] == "redacted_thinking"
         signature = maybe(block, "data" if redacted else "signature", str, at)
         if not signature or seals.is_seal(signature):
-            self.request.untidy = True
             return [seals.unseal(signature)] if signature else []
         text = maybe(block, "thinking", str, at) or ""
         return [Reasoning("messages", text, signature, claude.REDACTED if redacted else "")]

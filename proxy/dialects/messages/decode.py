@@ -2,6 +2,7 @@
 
 import orjson
 
+from billing.prices import STANDARD
 from billing.usage import Usage
 from proxy.conversation import Request
 from proxy.dialects import claude
@@ -131,5 +132,8 @@ class MessagesDecoder(Decoder):
         self.report(total)
         for name, calls in (counts.get("server_tool_use") or {}).items():
             self.hosted_calls[name.removesuffix("_requests")] = count(calls)
-        if counts.get("speed") == "fast" or counts.get("service_tier") == "priority":
-            self.tier = "fast" if counts.get("speed") == "fast" else "priority"
+        self.splits_writes = "cache_creation" in counts
+        if counts.get("speed") == "fast":
+            self.tier = "fast"
+        elif counts.get("speed") or counts.get("service_tier") == "priority":
+            self.tier = text(counts.get("service_tier")) or STANDARD

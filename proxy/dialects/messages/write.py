@@ -3,7 +3,6 @@
 from proxy.conversation import (
     CacheMark,
     Media,
-    Native,
     Part,
     Reasoning,
     Request,
@@ -12,10 +11,11 @@ from proxy.conversation import (
     ToolResult,
     Turn,
 )
-from proxy.dialects import claude, fields, writing
+from proxy.dialects import claude, writing
 from proxy.dialects.base import Draft
+from proxy.dialects.messages.forward import forward, thinking_block
 from proxy.dialects.messages.read import VERSIONS
-from proxy.dialects.turns import NO_OUTPUT, arguments_object, arrange, split_system, visible
+from proxy.dialects.turns import NO_OUTPUT, arguments_object, arrange, cache_mark, split_system, visible
 from proxy.errors import Unsupported
 from proxy.jsonio import Json
 from proxy.models import Target
@@ -26,7 +26,7 @@ _SETTINGS = {"temperature": "temperature", "top_p": "top_p", "top_k": "top_k", "
 def write(request: Request, target: Target) -> Draft:
     claude.check_tools(request.tools, target)
     same = request.dialect == "messages"
-    body = _forward(request, target) if same else _translate(request, target)
+    body = forward(request, target) if same else _translate(request, target)
     body["model"] = target.id
     body["service_tier"] = "standard_only"
     # The newer version refuses sampling settings, so it is used only when the caller asks for it.
@@ -38,37 +38,14 @@ def set_cap(body: Json, target: Target, cap: int) -> None:
     claude.fit_budget(body, cap)
 
 
-def _forward(request: Request, target: Target) -> Json:
-    body = request.body.copy()
-    turns = request.turns
-    if request.untidy:
-        system, turns = split_system(arrange(request, target, "messages"))
-        body.pop("system", None)
-        body |= _conversation(system, turns, target)
-    if (body.get("thinking") or {}).get("type") == "enabled" and not claude.can_resume_thinking(turns):
-        claude.stop_thinking(body)
-    if not body.get("tools"):
-        body.pop("tool_choice", None)
-    else:
-        body["tools"] = [_forwarded_tool(tool, target) for tool in body["tools"]]
-    return body
-
-
-def _forwarded_tool(tool: Json, target: Target) -> Json:
-    if tool.get("type") in (None, "custom") and not tool.get("input_schema"):
-        tool = tool | {"input_schema": fields.no_arguments(tool)}
-    if "strict" in tool and not target.profile.strict:
-        tool = {name: value for name, value in tool.items() if name != "strict"}
-    return tool
-
-
 def _translate(request: Request, target: Target) -> Json:
     writing.one_choice(request, target)
     if request.tier != "default":
         raise Unsupported(request.tier_at, target.model)
     system, turns = split_system(arrange(request, target, "messages"))
     schema = writing.enforced_schema(request, target, system)
-    body: Json = {"model": target.id, **_conversation(system, turns, target), **_tools(request, target)}
+    conversation = _conversation(system, turns, target, bool(request.cache_marks))
+    body: Json = {"model": target.id, **conversation, **_tools(request, target)}
     body |= writing.settings(request, target, _SETTINGS, hottest=1)
     if "temperature" in body and body.get("top_p") == 1:  # some models refuse the two together
         del body["top_p"]
@@ -80,45 +57,42 @@ def _translate(request: Request, target: Target) -> Json:
     return body
 
 
-def _conversation(system: list[Part], turns: list[Turn], target: Target) -> Json:
+def _conversation(system: list[Part], turns: list[Turn], target: Target, marked: bool) -> Json:
+    write = _marked_block if marked else _block
     messages = [
-        {"role": turn.role, "content": [_block(part, target) for part in turn.parts]} for turn in turns
+        {"role": turn.role, "content": [write(part, target) for part in turn.parts]} for turn in turns
     ]
     if not system:
         return {"messages": messages}
-    return {"system": [_block(part, target) for part in system], "messages": messages}
+    return {"system": [write(part, target) for part in system], "messages": messages}
+
+
+def _marked_block(part: Part, target: Target) -> Json:
+    return _block(part, target) | _cache(cache_mark(part))
 
 
 def _block(part: Part, target: Target) -> Json:
-    block: Json
     if type(part) is Text:
-        block = {"type": "text", "text": part.text}
-    elif type(part) is ToolCall:
-        block = {
+        return {"type": "text", "text": part.text}
+    if type(part) is ToolCall:
+        return {
             "type": "tool_use",
             "id": part.id,
             "name": part.name,
             "input": arguments_object(part.arguments),
         }
-    elif type(part) is ToolResult:
+    if type(part) is ToolResult:
         content = [_block(inner, target) for inner in visible(part.parts)]
-        block = {"type": "tool_result", "tool_use_id": part.id, "content": content or NO_OUTPUT}
-        if part.is_error:
-            block["is_error"] = True
-    elif isinstance(part, Reasoning):
-        if part.label == claude.REDACTED:
-            return {"type": "redacted_thinking", "data": part.signature}
-        return {"type": "thinking", "thinking": part.text, "signature": part.signature}
-    elif isinstance(part, Native):
-        return dict(part.value)
-    else:
-        assert isinstance(part, Media)
-        block = _media(part, target)
-    return block | _cache(part.cache) if part.cache else block
+        block: Json = {"type": "tool_result", "tool_use_id": part.id, "content": content or NO_OUTPUT}
+        return block | {"is_error": True} if part.is_error else block
+    if isinstance(part, Reasoning):
+        return thinking_block(part)
+    assert isinstance(part, Media)
+    return _media(part, target)
 
 
 def _media(media: Media, target: Target) -> Json:
-    titled = {"title": media.name} if media.name else {}
+    titled = {"title": media.name} if media.name and media.kind == "document" else {}
     if media.url:
         return {"type": media.kind, "source": {"type": "url", "url": media.url}, **titled}
     if media.media_type.startswith("text/"):

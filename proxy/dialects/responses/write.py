@@ -1,10 +1,11 @@
 """The canonical request, for a Responses provider."""
 
+from proxy import limits
 from proxy.conversation import Media, Part, Reasoning, Request, Text, ToolCall, ToolResult, Turn
 from proxy.dialects import fields, openai, seals, writing
 from proxy.dialects.base import Draft
 from proxy.dialects.responses.items import CALLS, OUR_REASONING, RESULTS
-from proxy.dialects.turns import arguments_text, arrange, portable_id, result_text
+from proxy.dialects.turns import arguments_text, arrange, plain_name, portable_id, result_text
 from proxy.jsonio import Json
 from proxy.models import Target
 
@@ -52,8 +53,9 @@ def _forwarded_item(item: Json, target: Target) -> Json:
         }
         if len(item["call_id"]) > _LONGEST_ID:
             item["call_id"] = portable_id(item["call_id"])
-        if kind == "function_call" and not item.get("arguments"):
-            item["arguments"] = "{}"
+        if kind == "function_call":
+            item["name"] = plain_name(item["name"], limits.NAME_LENGTH)
+            item["arguments"] = item.get("arguments") or "{}"
     elif kind == "reasoning":
         # A thought that carries its own text needs no id, and someone else's id must not be looked up.
         bare = not item.get("encrypted_content") and item.get("content")
@@ -176,8 +178,8 @@ def _tools(request: Request, target: Target) -> Json:
     # Left unsaid, `strict` is on in this dialect and off in the others.
     body: Json = {
         "tools": [
-            {"type": "function", **writing.described(tool), "parameters": tool.schema, "strict": False}
-            | writing.strict(tool, target)
+            {"type": "function", **writing.described(tool), "parameters": openai.parameters(tool)}
+            | (writing.strict(tool, target) or {"strict": False})
             for tool in tools
         ]
     }
