@@ -32,5 +32,7 @@ def parse_amount(text: str) -> int:
 
 def format_amount(nanos: int) -> str:
     """The exact decimal, with at least two places."""
-    digits = str(abs(nanos)).zfill(10)
-    return f"{'-' if nanos < 0 else ''}{digits[:-9]}.{digits[-9:-7]}{digits[-7:].rstrip('0')}"
+    if nanos < 0:
+        return "-" + format_amount(-nanos)
+    digits = str(nanos).zfill(10)
+    return f"{digits[:-9]}.{digits[-9:].rstrip('0'):0<2}"

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path
 
+from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
@@ -95,6 +96,8 @@ class Tokentill:
         scope["tokentill.gateway"] = gateway
         try:
             await self._router(scope, receive, send)
+        except ClientDisconnect:
+            pass
         except Exception as raised:
             error = edge.as_api_error(raised)
             anthropic = path.startswith(CALLERS["messages"].path) or b"anthropic-version" in dict(

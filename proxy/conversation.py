@@ -40,9 +40,9 @@ class Reasoning(Struct, gc=False, array_like=True):
 
 class ToolResult(Struct, gc=False):
     parts: "list[Part]"
+    id: str
     is_error: bool = False
     cache: CacheMark | None = None
-    id: str = ""
 
 
 class ToolCall(Struct, gc=False):

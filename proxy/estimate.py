@@ -4,6 +4,7 @@ import base64
 import io
 import logging
 import string
+import time
 from math import ceil
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ from proxy.schemas import Expansion
 from proxy.vocabulary import Vocabulary
 
 UNKNOWN_WINDOW = 1_000_000
+PAGE_COUNTING_SECONDS = 1.0  # of CPU; the PDFs that are left then are bounded by the window
 _TURN_TOKENS = 6
 _TOOL_TOKENS = 12  # around each definition, call and result
 _PAGE_TEXT_TOKENS = 4000  # a page is billed as its picture and its text
@@ -57,9 +59,10 @@ class Estimate:
         tools, history, opaque, blocks = _texts(self._request)
         self._tools, self._history = (_measure(text, vocabulary, windows) for text in (tools, history))
         self._framing += opaque // _OPAQUE_CHARACTERS + blocks * _TOOL_TOKENS
+        deadline = time.thread_time() + PAGE_COUNTING_SECONDS
         for media in self._request.media:
-            if media.media_type == "application/pdf" and (pages := _count_pages(media)):
-                self._pages[id(media)] = pages
+            if media.media_type == "application/pdf" and time.thread_time() < deadline:
+                self._pages[id(media)] = _count_pages(media)
         self.rough = False
 
     def window(self, target: Target) -> int:

@@ -15,6 +15,7 @@ from billing.teller import Teller
 from proxy.call import Call
 from proxy.chain import build_chain
 from proxy.config import Config, load_config
+from proxy.deadlines import Deadlines
 from proxy.errors import ConfigError, require_extra
 from proxy.keyring import Keyring
 from proxy.models import build_models
@@ -52,6 +53,7 @@ class Gateway:
         self.teller = Teller(ledger, spool)
         self.keyring = Keyring(ledger)
         self.upstream = Upstream()
+        self.deadlines = Deadlines()
         self.vocabulary = Vocabulary()
         self.observers: list[Callable[[Call], None]] = []  # each is told of every call that ends
 
@@ -87,6 +89,7 @@ async def open_gateway(setup: Setup) -> AsyncIterator[Gateway]:
         ledger = await open_configured_ledger(setup.config, START_SECONDS)
         stack.push_async_callback(ledger.close)
         gateway = Gateway(setup, ledger, Spool(state_folder(setup.config) / "settlements"))
+        stack.callback(gateway.deadlines.close)
         stack.push_async_callback(gateway.upstream.close)
         stack.push_async_callback(stop, asyncio.create_task(gateway.teller.run()))
         stack.push_async_callback(gateway.teller.drain, SETTLE_SECONDS)

@@ -5,13 +5,29 @@ numbers travel inside strings.
 """
 
 import re
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
+from proxy.limits import NESTING, nests_too_deep
+
 Json = dict[str, Any]
 
-loads = msgspec.json.Decoder().decode
+
+def _exact(text: str) -> float | msgspec.Raw:
+    """A number that no double holds stays as it was written."""
+    number = float(text)
+    is_held = repr(number) == text or (len(text) < 20 and Decimal(repr(number)) == Decimal(text))
+    return number if is_held else msgspec.Raw(text)
+
+
+def as_double(value: Any) -> Any:
+    """For a number that we compare, rather than pass on."""
+    return float(bytes(value)) if type(value) is msgspec.Raw else value
+
+
+loads = msgspec.json.Decoder(float_hook=_exact).decode
 dumps = msgspec.json.Encoder().encode
 
 # An escaped backslash, a surrogate pair, or half of one
@@ -33,4 +49,5 @@ def as_object(text: str) -> Json | None:
         value = loads(text)
     except (ValueError, RecursionError):
         return None
-    return value if isinstance(value, dict) else None
+    is_too_deep = len(text) > 2 * NESTING and nests_too_deep(value)
+    return value if type(value) is dict and not is_too_deep else None

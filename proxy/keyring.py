@@ -20,22 +20,21 @@ _Lookup = asyncio.Task[tuple[Key, Wallet] | None]
 class Keyring:
     def __init__(self, ledger: Backend) -> None:
         self._ledger = ledger
-        self._lookups: dict[str, tuple[float, _Lookup]] = {}
+        self._lookups: dict[bytes, tuple[float, _Lookup]] = {}
 
     async def identify(self, headers: Mapping[bytes, bytes]) -> tuple[Key, Wallet]:
         scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer" or not _SECRET.fullmatch(secret := secret.strip()):
+        if scheme.lower() != b"bearer" or not (secret := secret.strip()).startswith(b"tt-"):
             secret = headers.get(b"x-api-key", b"")
+        now = time.monotonic()
+        stale_at, lookup = self._lookups.get(secret) or (0.0, None)
+        if lookup is None or now >= stale_at:
             if not _SECRET.fullmatch(secret):
                 raise _refused("Send a tokentill key (tt-...) as a bearer token or in x-api-key.")
-        key_id, digest = Key.identify(secret)
-        now = time.monotonic()
-        stale_at, lookup = self._lookups.get(digest) or (0.0, None)
-        if lookup is None or now >= stale_at:
             if len(self._lookups) >= _MOST_KEYS:
                 self._lookups.clear()
-            lookup = asyncio.create_task(self._look_up(key_id, digest))
-            self._lookups[digest] = now + FRESH_SECONDS, lookup
+            lookup = asyncio.create_task(self._look_up(secret))
+            self._lookups[secret] = now + FRESH_SECONDS, lookup
         found = lookup.result() if lookup.done() else await asyncio.shield(lookup)
         if found is None or found[0].revoked:
             raise _refused("This key is unknown or revoked.")
@@ -47,8 +46,8 @@ class Keyring:
         """After a change that this process made itself."""
         self._lookups.clear()
 
-    async def _look_up(self, key_id: str, digest: str) -> tuple[Key, Wallet] | None:
-        found = None
+    async def _look_up(self, secret: bytes) -> tuple[Key, Wallet] | None:
+        found, (key_id, digest) = None, Key.identify(secret)
         try:
             key = await self._ledger.get_key(key_id)
             if key is not None and hmac.compare_digest(key.hash, digest):
@@ -56,7 +55,7 @@ class Keyring:
             return found
         finally:
             if found is None:  # neither a miss nor an outage is remembered
-                self._lookups.pop(digest, None)
+                self._lookups.pop(secret, None)
 
 
 def _refused(message: str) -> ApiError:

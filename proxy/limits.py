@@ -13,6 +13,8 @@ NAME_LENGTH = 128
 SHORT_NAME_LENGTH = 64  # in Chat Completions and on Bedrock
 ID_LENGTH = 1_024
 CHOICES = 128
+PATTERNS = 256  # in the schemas of one request, where calls are checked against them
+CHECK_STEPS = 100_000  # applications of a subschema to a value, in checking one call
 REPLY_BYTES = 64 * 2**20  # an unstreamed reply, or one event of a stream
 
 # Work on a body past this size leaves the event loop, so that other callers' streams keep flowing.

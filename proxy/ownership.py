@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from billing.errors import LedgerError
 from billing.ledger import Memos
+from proxy import limits
 from proxy.call import Call
 from proxy.errors import Invalid
 from proxy.models import Target
@@ -18,6 +19,7 @@ async def remember(call: Call, reply: Reply) -> None:
     # A hosted tool's item brings its results back as input, which the output count leaves out.
     item_tokens = usage.total if reply.decoder.hosted_calls else usage.output
     memos = {response_id: f"{usage.total} {provider}"} | dict.fromkeys(item_ids, f"{item_tokens} {provider}")
+    memos = {name: memo for name, memo in memos.items() if len(name) <= limits.ID_LENGTH}
     if isinstance(ledger, Memos):
         with suppress(LedgerError):  # the caller still gets its answer, and can send the history
             await ledger.remember(call.key.account, memos, KEPT_SECONDS)

@@ -1,8 +1,10 @@
 """The provider types, and a configured provider: where it is and how to prove who we are."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Protocol
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from msgspec import Struct
 
@@ -66,13 +68,17 @@ class Provider:
         if kind.needs_key and not config.api_key and not (config.base_url and kind.base_url):
             raise ConfigError(f"{key}.api_key", "is missing: add one, such as ${MY_API_KEY}")
         base_url = config.base_url or (kind.base_url or "").format(region=config.region)
-        self.base_url = _checked_url(base_url, f"{key}.base_url")
+        self.base_url = _base_url(base_url, f"{key}.base_url")
         if config.proxy and not self.base_url.startswith("https"):
             raise ConfigError(f"{key}.proxy", "serves only an https base_url: remove it")
+        if config.proxy:
+            _split_url(config.proxy, f"{key}.proxy")
         self.headers = {name.lower(): value for name, value in config.headers.items()}
         if config.api_key:
             self.headers[kind.auth[0]] = kind.auth[1] + config.api_key
         for header, value in self.headers.items():
+            if not re.fullmatch(r"[\w.-]+", header, re.ASCII):
+                raise ConfigError(f"{key}.headers", f"{header!r} is not a header's name: retype it")
             if not (header + value).isascii() or not (header + value).isprintable():
                 field = "api_key" if config.api_key and header == kind.auth[0] else f"headers.{header}"
                 raise ConfigError(f"{key}.{field}", "holds a line break or a non-ASCII character: retype it")
@@ -85,17 +91,22 @@ class Provider:
         return text
 
 
-def _checked_url(url: str, key: str) -> str:
-    try:
+def _split_url(url: str, key: str) -> SplitResult:
+    with suppress(ValueError):
         parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or not url.isascii() or " " in url:
-        raise ConfigError(key, "must be a URL, such as https://host/v1")
+        is_plain = url.isascii() and not re.search(r"[ <>{}]", url)
+        if is_plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts
+    raise ConfigError(key, "must be a URL, such as https://host/v1")
+
+
+def _base_url(url: str, key: str) -> str:
+    parts = _split_url(url.rstrip("/"), key)
     if parts.username or parts.query or parts.fragment:
         raise ConfigError(key, "takes no user, query or fragment: use api_key or headers")
-    return parts.geturl().rstrip("/")
+    if route := re.search(r"(/chat/completions|/responses|/v1/messages)$", parts.path):
+        raise ConfigError(key, f"ends in a route, which is added to it: remove {route[0]}")
+    return parts.geturl()
 
 
 def _signer(key: str, region: str) -> Signer:

@@ -31,14 +31,14 @@ def _message(text: str) -> str:
     return text
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _retry_after(headers: Mapping[bytes, bytes]) -> float | None:
     try:
-        if milliseconds := headers.get("retry-after-ms"):
+        if milliseconds := headers.get(b"retry-after-ms"):
             seconds = float(milliseconds) / 1000
-        elif (value := headers.get("retry-after", ""))[:1].isdigit():
+        elif (value := headers.get(b"retry-after", b"").decode())[:1].isdigit():
             seconds = float(value)
         else:
             seconds = parsedate_to_datetime(value).timestamp() - time.time()
-    except ValueError:
+    except (ValueError, OverflowError):
         return None
     return min(seconds, LONGEST_RETRY_AFTER) if seconds > 0 else 0

@@ -8,9 +8,11 @@ from proxy.dialects.base import MALFORMED
 from proxy.errors import ApiError, ProviderError
 from proxy.estimate import typical_tokens
 from proxy.events import Event
-from proxy.framing import Framer, WholeBody
+from proxy.framing import Framer, WholeBody, check_size
 from proxy.jsonio import without_half_characters
 from proxy.normaliser import Normaliser
+
+_BACKSLASH = ord("\\")  # an integer is found several times faster than bytes
 
 
 class Reply:
@@ -32,7 +34,9 @@ class Reply:
         )
         encoder = call.dialect.encoder
         self._encoder = encoder(request, decoder, call.id, target.model) if encoder else None
-        self._events: list[Event] = []  # kept only for a caller that wants them folded
+        self._is_kept = not request.stream  # all of it, to be folded
+        self._events: list[Event] = []
+        self._size = 0
         self._succeeded = False
 
     @property
@@ -44,13 +48,33 @@ class Reply:
         """All that can still come is the usage."""
         return self._normaliser.finished or self.decoder.usage_is_final or self.failure is not None
 
-    def feed(self, chunk: bytes) -> bytes:
+    def feed(self, chunk: bytes | None) -> bytes:
         """What the caller can have now. After a failure that is nothing, but the usage is still read."""
-        return self._translate(chunk)
+        decoder, normaliser, pieces = self.decoder, self._normaliser, []
+        try:
+            if self._is_kept and self._streamed:
+                self._size += len(chunk or b"")
+                check_size(self._size)
+            for name, data in self._framer.close() if chunk is None else self._framer.feed(chunk):
+                if _BACKSLASH in data and b"\\ud" in data:
+                    data = without_half_characters(data)
+                decoded = decoder.frame(name, data) if self._streamed else decoder.whole(data)
+                events = normaliser.apply(decoded)
+                if failure := self.failure or decoder.failure or normaliser.failure:
+                    self.failure = failure
+                else:
+                    pieces.append(self._encode(name, decoded, events))
+                if decoder.done:
+                    break
+        except MALFORMED:
+            decoder.done = True
+            if not self.failure and not normaliser.finished:
+                self.failure = _garbled()
+        return b"".join(pieces)
 
     def close(self, cut: ProviderError | None = None) -> bytes:
         """The rest of a good reply. If there is a `failure`, only what came before it."""
-        rest = b"" if cut or self.decoder.done else self._translate(None)
+        rest = b"" if cut or self.decoder.done else self.feed(None)
         is_open = self._streamed and not self.decoder.done
         lacks_answers = is_open and self._normaliser.answers < self._call.request.choices
         if not self.failure and (lacks_answers or not self._normaliser.finished):
@@ -62,9 +86,13 @@ class Reply:
         self._succeeded = True
         if self._encoder is None or self._mirrors:
             return rest
-        if self._call.request.stream:
-            return rest + self._encoder.end(self.usage()[0])
-        return self._encoder.whole(self._events, self.usage()[0])
+        try:
+            if self._call.request.stream:
+                return rest + self._encoder.end(self.usage()[0])
+            return self._encoder.whole(self._events, self.usage()[0])
+        except RecursionError:  # a field of the provider's that could just be read, but not written again
+            self.failure = _garbled()
+            return rest
 
     def error_frames(self, error: ApiError) -> bytes:
         assert self._encoder, "only a stream ends in error frames"
@@ -93,31 +121,15 @@ class Reply:
         } or None
         return usage, lacks_input or lacks_output
 
-    def _translate(self, chunk: bytes | None) -> bytes:
-        decoder, normaliser = self.decoder, self._normaliser
-        pieces = []
-        try:
-            for name, data in self._framer.close() if chunk is None else self._framer.feed(chunk):
-                if b"\\ud" in data:
-                    data = without_half_characters(data)
-                decoded = decoder.frame(name, data) if self._streamed else decoder.whole(data)
-                events = normaliser.apply(decoded)
-                self.failure = self.failure or decoder.failure or normaliser.failure
-                if not self.failure:
-                    pieces.append(self._encode(name, decoded, events))
-                if decoder.done:
-                    break
-        except MALFORMED:
-            decoder.done = True
-            if not self.failure and not normaliser.finished:
-                self.failure = ProviderError("provider_garbled", "The provider's reply could not be read.")
-        return b"".join(pieces)
-
     def _encode(self, name: bytes, decoded: list[Event], events: list[Event]) -> bytes:
         echo = self.decoder.echo if self.decoder.same_dialect else None
-        if self._encoder is None or not self._call.request.stream:
+        if self._is_kept or self._encoder is None:
             self._events += events
             return echo if self._mirrors and echo else b""
         if echo and (self._mirrors or events == decoded):
             return self._encoder.echo(name, echo)
         return self._encoder.stream(events) if events else b""
+
+
+def _garbled() -> ProviderError:
+    return ProviderError("provider_garbled", "The provider's reply could not be read.")

@@ -1,16 +1,20 @@
 """Find the way around a JSON Schema, without mistaking a property's name or a value for a keyword."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 from urllib.parse import unquote
 
 from proxy.jsonio import Json, dumps
 
-_BY_NAME = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
-_DIRECT = (
+_LONGEST_PATH = 500  # as much as an error shows
+_BY_NAME = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas", "dependencies")
+_IN_PLACE = frozenset("anyOf oneOf allOf not if then else dependentSchemas dependencies".split())
+_ON_PARTS = frozenset(
     "items prefixItems additionalItems contains additionalProperties propertyNames unevaluatedItems "
-    "unevaluatedProperties anyOf oneOf allOf not if then else"
-).split()
+    "unevaluatedProperties patternProperties".split()
+)
+_DIRECT = (_IN_PLACE | _ON_PARTS).difference(_BY_NAME)
 
 
 def subschemas(schema: Json, at: str = "", depth: int = 0) -> Iterator[tuple[Json, str, int]]:
@@ -19,6 +23,7 @@ def subschemas(schema: Json, at: str = "", depth: int = 0) -> Iterator[tuple[Jso
     while pending:
         node, at, depth = pending.pop()
         yield node, at, depth
+        at = at[:_LONGEST_PATH]
         found: list[tuple[Any, str, int]] = []
         for keyword, value in node.items():
             if keyword in _BY_NAME and isinstance(value, dict):
@@ -44,6 +49,33 @@ def resolve(root: Json, reference: object) -> Json | None:
     return node if isinstance(node, dict) else None
 
 
+def applications(root: Json, value: Any, enough: int) -> int:
+    """At most how often a validator applies a subschema to a part of the value, up to just past `enough`."""
+    pending, count = [(root, value)], 1
+    while pending and count <= enough:
+        node, part = pending.pop()
+        for pair in _next_applications(root, node, part):
+            count += 1
+            if count > enough:
+                break
+            if isinstance(pair[0], dict):
+                pending.append(pair)
+    return count
+
+
+def _next_applications(root: Json, node: Json, part: Any) -> Iterator[tuple[Any, Any]]:
+    inner = part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    for keyword, held in node.items():
+        if keyword == "$ref":
+            yield resolve(root, held), part
+        elif keyword == "properties" and isinstance(held, dict) and isinstance(part, dict):
+            yield from ((held.get(name), each) for name, each in part.items())
+        elif keyword in _IN_PLACE or keyword in _ON_PARTS:
+            by_name = keyword in _BY_NAME and isinstance(held, dict)
+            children = held.values() if by_name else held if isinstance(held, list) else [held]
+            yield from product(children, [part] if keyword in _IN_PLACE else inner)
+
+
 class Expansion:
     """What a schema becomes when each `$ref` is replaced by what it points to."""
 
@@ -54,6 +86,7 @@ class Expansion:
         self.recursive_at: str | None = None
         self._root = root
         self._sizes: dict[int, int | None] = {}
+        self._own_sizes: dict[int, int] = {}
         self._nodes = 0
         self.size = self._size(root, "", 0)  # in bytes; a recursion counts once more
 
@@ -62,11 +95,11 @@ class Expansion:
             if (known := self._sizes[id(schema)]) is not None:
                 return known
             self.recursive_at = self.recursive_at or at
-            return len(dumps(schema))
+            return self._own_sizes[id(schema)]
         if depth > self._DEEPEST or self._nodes > self._MOST_NODES:
             return 2**40
         self._sizes[id(schema)] = None
-        size = len(dumps(schema))
+        size = self._own_sizes[id(schema)] = len(dumps(schema))
         used = {
             keyword: value for keyword, value in schema.items() if keyword not in ("$defs", "definitions")
         }

@@ -19,6 +19,7 @@ from uvicorn.supervisors import Multiprocess
 from billing.sinks.dispatcher import check_ledger
 from proxy.app import Tokentill, check_reload
 from proxy.config import Config
+from proxy.cork import CorkedProtocol
 from proxy.errors import ConfigError
 from proxy.gateway import START_SECONDS, Setup, load_setup, open_configured_ledger
 from proxy.observe.journal import Journal
@@ -43,6 +44,7 @@ def serve(path: Path, host: str, port: int, workers: int) -> None:
         port=port,
         workers=workers,
         lifespan="on",
+        http=CorkedProtocol,
         ws="none",
         log_config=None,
         log_level="warning",

@@ -1,19 +1,19 @@
 """Credit a wallet when Stripe Checkout says that a session was paid."""
 
-import asyncio
 import hmac
 import logging
 import time
 
 import msgspec
 from msgspec import Struct, field
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from billing.errors import Conflict, OutOfRange
 from billing.money import UNIT, format_amount
 from proxy.admin import values
+from proxy.body import read_body
 from proxy.errors import ApiError, Invalid
 from proxy.gateway import Gateway
 from proxy.routes import gateway_of
@@ -61,7 +61,7 @@ async def stripe_webhook(request: Request) -> Response:
     if (config := gateway.setup.config.topups) is None:
         raise ApiError(404, "not_found", "There is no such route: the config has no topups.")
     signed_at, signatures = _read_signature(request.headers.get("stripe-signature", ""))
-    body = await _read_body(request)
+    body = await read_body(request.receive, gateway_of(request).deadlines, BODY_BYTES, BODY_SECONDS)
     expected = hmac.digest(config.stripe_secret.encode(), signed_at + b"." + body, "sha256").hex().encode()
     if not any(hmac.compare_digest(expected, signature) for signature in signatures):
         raise ApiError(400, "invalid_signature", "The signature does not match topups.stripe_secret.")
@@ -102,20 +102,6 @@ def _read_signature(header: str) -> tuple[bytes, list[bytes]]:
     if abs(time.time() - int(signed_at)) > TOLERANCE_SECONDS:
         raise ApiError(400, "invalid_signature", "The signature's time is more than five minutes off.")
     return signed_at, [value for name, _, value in parts if name == b"v1"]
-
-
-async def _read_body(request: Request) -> bytes:
-    body = bytearray()
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > BODY_BYTES:
-                    raise ApiError(413, "body_too_large", f"The body is larger than {BODY_BYTES} bytes.")
-    except (TimeoutError, ClientDisconnect):
-        problem = f"The body took more than {BODY_SECONDS:.0f} seconds to arrive."
-        raise ApiError(408, "body_timeout", problem, headers={"connection": "close"}) from None
-    return bytes(body)
 
 
 def _read_session(body: bytes) -> _Session | None:

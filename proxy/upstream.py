@@ -1,27 +1,26 @@
-"""HTTP to providers, on aiohttp's connection pool and parser.
+"""HTTP to providers, on aiohttp's connections: its pool, DNS cache, TLS and proxies.
 
 `ClientSession` is left out. It would add cookies, redirects, re-quoted paths and a total timeout, none of
 which is wanted here, and it costs more per request than the whole chain.
 """
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Container, Mapping
 from functools import lru_cache
 from typing import Protocol
 from weakref import WeakSet
 
-from aiohttp import ClientError, ClientRequest, ClientTimeout, StreamReader, TCPConnector
+from aiohttp import ClientError, ClientRequest, ClientTimeout, TCPConnector
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
-from aiohttp.streams import EofStream
 from yarl import URL
 
 from proxy.errors import ProviderError
+from proxy.inbox import Inbox
 from proxy.providers import Provider
 
 POOL_IDLE_SECONDS = 4.0  # below the 5 s after which common servers close an idle connection
-READ_BUFFER_BYTES = 2**15
-_BROKEN = (ClientError, HttpProcessingError, EofStream, OSError, RuntimeError)
 
 
 class Exchange(Protocol):
@@ -29,14 +28,12 @@ class Exchange(Protocol):
 
     sent: bool
     status: int
-    headers: Mapping[str, str]
+    headers: Mapping[bytes, bytes]  # by lower-case name
 
     async def open(self, path: str, headers: Mapping[str, str], body: bytes) -> None: ...
 
     async def read(self) -> bytes:
         """Whatever has arrived, or nothing at the end."""
-
-    def at_end(self) -> bool: ...
 
     def close(self) -> None:
         """Before the end, this cancels the call."""
@@ -44,6 +41,7 @@ class Exchange(Protocol):
 
 class Upstream:
     def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
         self.pool = TCPConnector(limit=0, keepalive_timeout=POOL_IDLE_SECONDS)
         self.fresh = TCPConnector(limit=0, force_close=True)
         self.used: WeakSet[ResponseHandler] = WeakSet()
@@ -68,89 +66,86 @@ def _endpoint(provider: Provider, path: str) -> tuple[ClientRequest, ClientTimeo
         "host": str(url.host_port_subcomponent),
         "user-agent": "tokentill",
         "content-type": "application/json",
+        "accept-encoding": "identity",
     }
     head = b"POST %b HTTP/1.1\r\n%b" % (url.raw_path_qs.encode(), _lines(headers | provider.headers))
     request = ClientRequest("POST", url, proxy=URL(config.proxy) if config.proxy else None)
     return request, ClientTimeout(connect=config.connect_timeout), head
 
 
-def _lines(headers: Mapping[str, str]) -> bytes:
-    return "".join([f"{name}: {value}\r\n" for name, value in headers.items()]).encode()
+def _lines(headers: Mapping[str, str], overridden: Container[str] = ()) -> bytes:
+    return "".join([f"{k}: {v}\r\n" for k, v in headers.items() if k not in overridden]).encode()
 
 
 class HttpExchange:
-    sent = False
-    status = 0
-    headers: Mapping[str, str] = {}
-    _connection: Connection | None = None
-    _content: StreamReader
+    _inbox: Inbox
 
     def __init__(self, upstream: Upstream, provider: Provider) -> None:
-        self._upstream = upstream
-        self._provider = provider
+        self.sent, self.status = False, 0
+        self.headers: Mapping[bytes, bytes] = {}
+        self._upstream, self._provider = upstream, provider
+        self._connection: Connection | None = None
 
     async def open(self, path: str, headers: Mapping[str, str], body: bytes) -> None:
         provider, upstream = self._provider, self._upstream
         request, timeout, head = _endpoint(provider, path)
         if provider.signer:
             headers = {**headers, **await provider.signer.sign(provider.base_url + path, body)}
-        extra = _lines({k: v for k, v in headers.items() if k not in provider.headers}) if headers else b""
-        wire = b"%b%bcontent-length: %d\r\n\r\n%b" % (head, extra, len(body), body)
+        if headers:
+            head += _lines(headers, provider.headers)
         for connector in (upstream.pool, upstream.fresh):
-            protocol = await self._connect(connector, request, timeout)
             try:
-                return await self._converse(protocol, wire)
-            except _BROKEN as error:
-                self.close()
-                # A pooled connection that the provider had just closed is worth one more try.
-                answered = isinstance(error, HttpProcessingError) or hasattr(
-                    getattr(error, "message", 0), "code"
-                )
-                if answered or protocol not in upstream.used:
-                    break
+                connection = await connector.connect(request, [], timeout)
+            except TimeoutError:
+                raise ProviderError(
+                    "provider_timeout", "The provider could not be reached in time.", 504
+                ) from None
+            except (ClientError, HttpProcessingError, OSError, RuntimeError):
+                raise ProviderError("provider_unreachable", "The provider could not be reached.") from None
+            protocol, transport = connection.protocol, connection.transport
+            if protocol is None or transport is None or transport.is_closing():
+                connection.close()
+                continue
+            self._connection, self._inbox = connection, (inbox := Inbox(upstream.loop, transport))
+            protocol.set_parser(inbox, None)
+            transport.writelines((b"%bcontent-length: %d\r\n\r\n" % (head, len(body)), body))
+            self.sent = True
+            while not inbox.status and not inbox.is_over:
+                await inbox.change()
+            if inbox.status:
+                self.status, self.headers = inbox.status, inbox.headers
+                if protocol not in upstream.used:
+                    upstream.used.add(protocol)
+                return
+            self.close()
+            # Only a pooled connection that the provider had just closed is worth another try.
+            if inbox.head_bytes or protocol not in upstream.used:
+                break
         raise ProviderError("provider_cut", "The provider closed the connection without an answer.")
 
-    async def _connect(
-        self, connector: TCPConnector, request: ClientRequest, timeout: ClientTimeout
-    ) -> ResponseHandler:
-        try:
-            self._connection = await connector.connect(request, [], timeout)
-        except TimeoutError:
-            raise ProviderError(
-                "provider_timeout", "The provider could not be reached in time.", 504
-            ) from None
-        except _BROKEN:
-            raise ProviderError("provider_unreachable", "The provider could not be reached.") from None
-        assert self._connection.protocol is not None
-        return self._connection.protocol
-
-    async def _converse(self, protocol: ResponseHandler, wire: bytes) -> None:
-        protocol.set_response_params(read_until_eof=True, read_bufsize=READ_BUFFER_BYTES)
-        if protocol.transport:
-            protocol.transport.write(wire)
-            self.sent = True
-        while self.status < 200:  # past any interim response
-            message, self._content = await protocol.read()
-            self.status, self.headers = message.code, message.headers
-        self._upstream.used.add(protocol)
-
     async def read(self) -> bytes:
-        try:
-            return await self._content.readany()
-        except _BROKEN:
-            raise ProviderError("provider_cut", "The provider's reply ended before it was whole.") from None
-
-    def at_end(self) -> bool:
-        return self._content.at_eof()
+        inbox = self._inbox
+        while not inbox.unread:
+            if inbox.is_whole:
+                return b""
+            if inbox.is_over:
+                raise ProviderError("provider_cut", "The provider's reply ended before it was whole.")
+            await inbox.change()
+        chunk = bytes(inbox.unread)
+        inbox.unread.clear()
+        return chunk
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
         if connection is None:
             return
-        transport = connection.transport
+        protocol, transport = connection.protocol, connection.transport
+        self._inbox.close()
         if transport and transport.get_write_buffer_size():  # a close would wait for the provider to read it
             transport.abort()
-        if self.status >= 200:
-            connection.release()  # which closes it, unless the reply was read to its end
+        if protocol is not None and transport and self._inbox.is_reusable:
+            transport.resume_reading()
+            protocol.set_parser(None, None)
+            connection.release()
         else:
             connection.close()

@@ -9,7 +9,7 @@ from starlette.routing import BaseRoute, Route
 from proxy.admin import openapi, own_usage, page
 from proxy.admin.forms import Form
 from proxy.admin.operations import OPERATIONS, Action, form_of
-from proxy.admin.web import AdminRoute, Handler, answer, office_of, read_body, read_query
+from proxy.admin.web import AdminRoute, Handler, answer, office_of, read_form, read_query
 from proxy.routes import gateway_of
 
 
@@ -23,7 +23,7 @@ def _handler(method: str, action: Action) -> Handler:
         else:
             read_query(request, Form)  # a limit put in the query by mistake must not be ignored
             if form:
-                arguments["form"] = await read_body(request, form)
+                arguments["form"] = await read_form(request, form)
         result = await action(office_of(request), **arguments)
         if method in ("PATCH", "DELETE"):  # terms or a key changed; a new key cannot have been remembered
             gateway_of(request).keyring.forget()

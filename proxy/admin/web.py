@@ -1,12 +1,11 @@
 """HTTP for the admin routes: matching names in paths, the token, forms and answers."""
 
-import asyncio
 import hashlib
 import hmac
 from collections.abc import Awaitable, Callable, Mapping
 from urllib.parse import parse_qsl, quote, quote_from_bytes, unquote
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Match, Route, request_response
 from starlette.types import Scope
@@ -14,6 +13,7 @@ from starlette.types import Scope
 from proxy.admin.forms import F, fill
 from proxy.admin.office import Office
 from proxy.admin.values import printable
+from proxy.body import read_body
 from proxy.errors import ApiError, Invalid
 from proxy.jsonio import as_object, dumps
 from proxy.routes import gateway_of
@@ -84,17 +84,8 @@ def read_query(request: Request, form: type[F]) -> F:
     return fill(form, given, strict=False)
 
 
-async def read_body(request: Request, form: type[F]) -> F:
-    body = bytearray()
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > BODY_BYTES:
-                    raise ApiError(413, "body_too_large", f"The body is larger than {BODY_BYTES} bytes.")
-    except (TimeoutError, ClientDisconnect):
-        problem = f"The body took more than {BODY_SECONDS:.0f} seconds to arrive."
-        raise ApiError(408, "body_timeout", problem, headers={"connection": "close"}) from None
+async def read_form(request: Request, form: type[F]) -> F:
+    body = await read_body(request.receive, gateway_of(request).deadlines, BODY_BYTES, BODY_SECONDS)
     given = as_object(body.decode("utf-8-sig", "surrogateescape").strip() or "{}")
     if given is None:
         raise ApiError(400, "invalid_json", "The body must be a JSON object, in UTF-8.")

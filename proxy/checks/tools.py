@@ -6,15 +6,19 @@ from proxy.errors import Invalid
 from proxy.jsonio import Json, dumps
 
 
-def check_tools(request: Request) -> None:
+def check_count(request: Request) -> None:
     if len(request.tools) > limits.TOOLS:
         raise Invalid("tools", f"has more than {limits.TOOLS} tools", "limit_exceeded")
+
+
+def check_tools(request: Request, body_size: int) -> None:
     names: set[object] = set()
     for tool in request.tools:
         if tool.name in names:
             raise Invalid(f"{tool.at}.name", f"repeats the name {tool.name!r}")
         names.add(tool.name)
-        _check_size(tool.schema, tool.schema_at)
+        if body_size > limits.SCHEMA_BYTES:
+            _check_size(tool.schema, tool.schema_at)
     if request.format and request.format.schema:
         _check_size(request.format.schema, request.format.schema_at)
     if (choice := request.choice) is None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
@@ -14,6 +15,7 @@ from billing.money import Amount, parse_amount
 from proxy.errors import ConfigError
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_PASTED = re.compile("^[\u2018\u201c]|^\xa0|[\u200b\ufeff]")  # curly quotes, and spaces that do not show
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -54,7 +56,13 @@ def _mapping(value: Any, key: str) -> dict[str, Any]:
     for name in value:
         if not isinstance(name, str):
             raise ConfigError(key or "the file", f"has a key that is not text ({name!r}): put it in quotes")
+        if pasted := _PASTED.search(name):
+            raise ConfigError(f"{key}.{name}".lstrip("."), _retype(pasted[0]))
     return value
+
+
+def _retype(character: str) -> str:
+    return f"holds a {unicodedata.name(character).lower()}, which comes from pasting: retype it"
 
 
 def _member(value: Any, union: types.UnionType, key: str) -> types.Type:
@@ -99,10 +107,14 @@ def _expand(text: str, key: str) -> str:
             raise ConfigError(key, f"the environment variable {match[1]} is not set: export it")
         return value
 
+    if "${" in _VARIABLE.sub("", text) or re.fullmatch(r"\$[A-Z_][A-Z0-9_]*", text.strip()):
+        raise ConfigError(key, "has a variable in another form: write ${NAME} or ${NAME:-default}")
     return _VARIABLE.sub(lookup, text).strip()
 
 
 def _scalar(text: str, kind: types.Type) -> Any:
+    if pasted := _PASTED.search(text):
+        raise ValueError(_retype(pasted[0]))
     if isinstance(kind, types.CustomType):
         nanos = parse_amount(text)
         if nanos < 0:

@@ -1,6 +1,7 @@
 """Read a config file."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from ruamel.yaml import YAML
@@ -14,6 +15,15 @@ from proxy.errors import ConfigError
 
 class _KeepText(SafeConstructor):
     """Leaves the typing to the schema: `0.06` stays exact, and a model may be named `4.10` or `true`."""
+
+    def flatten_mapping(self, node: Any) -> None:
+        """ruamel looks for repeated keys only in a mapping with no `<<`."""
+        seen: set[str] = set()
+        for key, _ in node.value if getattr(node, "merge", None) is None else ():
+            if str(key.value) in seen:
+                raise DuplicateKeyError(None, None, f'found duplicate key "{key.value}"', key.start_mark)
+            seen.add(str(key.value))
+        super().flatten_mapping(node)
 
 
 for _tag in ("bool", "int", "float", "timestamp"):
@@ -29,6 +39,8 @@ def load_config(path: Path) -> Config:
         raise ConfigError(str(path), f"{error.strerror}: `tokentill init` writes a config") from None
     except YAMLError as error:
         raise _syntax_error(path, error) from None
+    except AssertionError:  # ruamel's way to refuse a version
+        raise ConfigError(str(path), "has a %YAML line of an unknown version: remove it") from None
     return parse_config(document, path.resolve().parent)
 
 
@@ -38,13 +50,22 @@ def parse_config(document: object, folder: Path) -> Config:
         config = msgspec.convert(convert(document, msgspec.inspect.type_info(Config), ""), Config)
     except msgspec.ValidationError as error:
         raise ConfigError("the file", str(error)) from None
-    state_dir = folder / Path(config.state_dir).expanduser()
+    except RecursionError:
+        raise ConfigError("the file", "has an alias that refers to itself: remove it") from None
+    state_dir = _anchored(folder, config.state_dir, "state_dir")
     ledger = config.ledger or f"sqlite:///{state_dir / 'ledger.db'}"
     if ledger.lower().startswith("sqlite:///"):
-        ledger = f"sqlite:///{folder / Path(ledger[len('sqlite:///') :]).expanduser()}"
+        ledger = f"sqlite:///{_anchored(folder, ledger[len('sqlite:///') :], 'ledger')}"
     return msgspec.structs.replace(
         config, state_dir=str(state_dir), ledger=ledger, currency=config.currency.upper()
     )
+
+
+def _anchored(folder: Path, path: str, key: str) -> Path:
+    try:
+        return folder / Path(path).expanduser()
+    except RuntimeError:
+        raise ConfigError(key, "starts with the home of an unknown user: write the whole path") from None
 
 
 def _syntax_error(path: Path, error: YAMLError) -> ConfigError:
@@ -56,4 +77,6 @@ def _syntax_error(path: Path, error: YAMLError) -> ConfigError:
         problem = f"{problem.partition(' with value')[0]}: keep one of the two"
     elif "'{'" in problem:
         problem += ': inside braces or brackets, write a variable in quotes, as "${NAME}"'
+    elif "\xa0".encode() in path.read_bytes():
+        problem += ": the file has a no-break space, which YAML reads as text, so retype it"
     return ConfigError(place, problem)

@@ -121,6 +121,8 @@ class Config(Section, frozen=True):
     drain_seconds: Seconds = 120
 
     def __post_init__(self) -> None:
+        if (self.admin_token or "").lower() in ("true", "yes", "on", "false", "no", "off", "none"):
+            raise ConfigError("admin_token", "is a secret, not a switch: leave it out to turn /admin off")
         for place, sink in enumerate(self.sinks):
             for key, problem in sink.faults():
                 raise ConfigError(f"sinks[{place}].{key}", problem)

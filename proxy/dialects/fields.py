@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast, get_args
 from proxy import limits
 from proxy.conversation import CacheMark, Effort, Gate, Media, Request
 from proxy.errors import Invalid
-from proxy.jsonio import Json
+from proxy.jsonio import Json, as_double
 
 T = TypeVar("T")
 
@@ -36,8 +36,11 @@ def maybe(obj: Json, name: str, kind: type[T], at: str = "") -> T | None:
 
 def objects(obj: Json, name: str, at: str = "", most: int = limits.MESSAGES) -> Iterator[tuple[Json, str]]:
     """Each object of an optional list, with its path."""
-    items = maybe(obj, name, list, at) or ()
-    at = path(at, name)
+    items, at = obj.get(name), f"{at}.{name}" if at else name
+    if type(items) is not list:
+        if items is None:
+            return
+        raise Invalid(at, "must be a list")
     if len(items) > most:
         raise Invalid(at, f"has {len(items)} entries, past the limit of {most}", "limit_exceeded")
     for index, item in enumerate(items):
@@ -57,7 +60,7 @@ def whole_number(obj: Json, name: str, low: int, high: int = _MAX_CAP, at: str =
     value = obj.get(name)
     if value is None:
         return None
-    if type(value) not in (int, float) or not low <= value <= high or value != int(value):
+    if type(value := as_double(value)) not in (int, float) or not low <= value <= high or value != int(value):
         raise Invalid(path(at, name), f"must be a whole number from {low} to {high}")
     return int(value)
 
@@ -69,17 +72,19 @@ def only(obj: Json, known: Set[str], at: str) -> None:
 
 
 def tool_name(obj: Json, at: str, longest: int = limits.NAME_LENGTH) -> str:
-    name = need(obj, "name", str, at)
-    if len(name) > longest or not _NAME.fullmatch(name):
-        raise Invalid(f"{at}.name", f"must be 1 to {longest} letters, digits, underscores or hyphens")
-    return name
+    name = obj.get("name")
+    if type(name) is str and len(name) <= longest and _NAME.fullmatch(name):
+        return name
+    need(obj, "name", str, at)
+    raise Invalid(f"{at}.name", f"must be 1 to {longest} letters, digits, underscores or hyphens")
 
 
 def identifier(obj: Json, name: str, at: str) -> str:
-    value = need(obj, name, str, at)
-    if not 0 < len(value) <= limits.ID_LENGTH:
-        raise Invalid(path(at, name), f"must be 1 to {limits.ID_LENGTH} characters long")
-    return value
+    value = obj.get(name)
+    if type(value) is str and value and len(value) <= limits.ID_LENGTH:
+        return value
+    need(obj, name, str, at)
+    raise Invalid(path(at, name), f"must be 1 to {limits.ID_LENGTH} characters long")
 
 
 def no_arguments(tool: Json) -> Json:
@@ -103,11 +108,10 @@ _RANGES = {
 
 
 def read_sampling(request: Request, *names: str) -> None:
-    for name in names:
-        value = request.body.get(name)
-        if value is not None:
+    for name in filter(request.body.__contains__, names):
+        if (value := request.body[name]) is not None:
             low, high = _RANGES[name]
-            if type(value) not in (int, float) or not low <= value <= high:
+            if type(value := as_double(value)) not in (int, float) or not low <= value <= high:
                 raise Invalid(name, f"must be a number from {low} to {high}")
             request.settings[name] = value, name
 
@@ -124,7 +128,8 @@ def read_stop(request: Request, name: str) -> None:
 
 def keep_native(request: Request, obj: Json, names: Collection[str], at: str = "") -> None:
     """Note which of these fields ask for something that only the caller's dialect can carry."""
-    request.native += [path(at, name) for name in names if obj.get(name)]
+    for name in filter(obj.get, names):
+        request.native.append(path(at, name))
 
 
 def gate_unknown(request: Request, known: Set[str]) -> None:

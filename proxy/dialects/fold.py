@@ -31,23 +31,21 @@ def fold(events: list[Event]) -> dict[int, Answer]:
     answers, choice = {0: answer}, 0
     calls: dict[tuple[int, int], Block] = {}
     for event in events:
-        blocks = answer.blocks
-        match event:
-            case TextDelta() | ThoughtDelta():
-                _run(blocks, event).pieces.append(event.text)
-            case Thought():
-                _run(blocks, ThoughtDelta("")).reasoning = event.reasoning
-            case CallStart():
-                blocks.append(calls.setdefault((choice, event.index), Block(event, [])))
-            case Arguments():
-                calls[choice, event.index].pieces.append(event.text)
-            case Finish():
-                answer.finish = event
-            case Extras():
-                answer.extras.setdefault(event.level, {}).update(event.fields)
-            case Choice():
-                choice = event.index
-                answer = answers.setdefault(choice, Answer())
+        if type(event) is Arguments:
+            calls[choice, event.index].pieces.append(event.text)
+        elif type(event) is Choice:
+            choice = event.index
+            answer = answers.get(choice) or answers.setdefault(choice, Answer())
+        elif type(event) is Finish:
+            answer.finish = event
+        elif type(event) is CallStart:
+            answer.blocks.append(calls.setdefault((choice, event.index), Block(event, [])))
+        elif type(event) is TextDelta or type(event) is ThoughtDelta:
+            _run(answer.blocks, event).pieces.append(event.text)
+        elif type(event) is Thought:
+            _run(answer.blocks, ThoughtDelta("")).reasoning = event.reasoning
+        elif type(event) is Extras:
+            answer.extras.setdefault(event.level, {}).update(event.fields)
     return answers
 
 

@@ -1,11 +1,11 @@
 """Server-sent events, as the HTML standard defines them. Comments, `id` and `retry` are dropped."""
 
-from collections.abc import Iterator
-
 from proxy.framing import Frame, check_size
 
 KEEP_ALIVE = b": keep-alive\n\n"
 _BOM = b"\xef\xbb\xbf"
+_CR, _LF = b"\r\n"  # as integers, for which `in` is several times faster
+_MOST_LINES = 10**6  # of one event, since a line takes memory however short it is
 
 
 def event(name: bytes, data: bytes) -> bytes:
@@ -16,38 +16,28 @@ def event(name: bytes, data: bytes) -> bytes:
 
 class SseFramer:
     def __init__(self) -> None:
-        self._line = bytearray()  # the unfinished one
+        self._unfinished = bytearray()
         self._after_cr = False
-        self._name = b""
-        self._data: list[bytes] = []
-        self._size = 0
 
-    def feed(self, chunk: bytes) -> Iterator[Frame]:
-        if self._after_cr or b"\r" in chunk:
+    def feed(self, chunk: bytes) -> list[Frame]:
+        if self._after_cr or _CR in chunk:
             chunk = self._unix_lines(chunk)
-        *lines, rest = chunk.split(b"\n")
-        if lines and self._line:
-            lines[0] = bytes(self._line + lines[0])
-            self._line.clear()
-        if rest:
-            self._line += rest
-            check_size(self._size + len(self._line))
-        for line in lines:
-            if not line:
-                name, data = self._name, self._data
-                self._name, self._data, self._size = b"", [], 0
-                if any(data):
-                    yield name, b"\n".join(data)
-                continue
-            field, _, value = line.removeprefix(_BOM).partition(b":")
-            if field == b"data":
-                self._data.append(value.removeprefix(b" "))
-                self._size += len(line) + 64  # a line takes memory however short it is
-                check_size(self._size)
-            elif field == b"event":
-                self._name = value.removeprefix(b" ")
+        if unfinished := self._unfinished:
+            unfinished += chunk
+            check_size(len(unfinished))
+            if unfinished.find(b"\n\n", -len(chunk) - 1) < 0:
+                return []
+            chunk = bytes(unfinished)
+            unfinished.clear()
+        blocks, frames = chunk.split(b"\n\n"), []
+        unfinished += blocks.pop()
+        for block in blocks:
+            frame = (b"", block[6:]) if _LF not in block and block[:6] == b"data: " else _fields(block)
+            if frame[1]:
+                frames.append(frame)
+        return frames
 
-    def close(self) -> Iterator[Frame]:
+    def close(self) -> list[Frame]:
         """Some hosts end without the last blank line. An event that was cut fails to parse instead."""
         self._after_cr = False
         return self.feed(b"\n\n")
@@ -58,3 +48,14 @@ class SseFramer:
         whole = chunk.removeprefix(b"\n") if self._after_cr else chunk
         self._after_cr = chunk.endswith(b"\r")
         return whole.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _fields(block: bytes) -> Frame:
+    name, data = b"", []
+    for line in block.removeprefix(_BOM).split(b"\n", _MOST_LINES):
+        field, _, value = line.partition(b":")
+        if field == b"data":
+            data.append(value.removeprefix(b" "))
+        elif field == b"event":
+            name = value.removeprefix(b" ")
+    return name, b"\n".join(data)

@@ -26,7 +26,7 @@ _MOST_CALLS = 4
 class MockExchange:
     sent = False
     status = 0
-    headers: Mapping[str, str] = {"content-type": "application/json"}
+    headers: Mapping[bytes, bytes] = {b"content-type": b"application/json"}
     _chunks: Iterator[bytes] = iter(())
     _cut = False
 
@@ -44,7 +44,7 @@ class MockExchange:
             self._refuse(400, "The mock provider cannot make up a value for one of these schemas.")
 
     def _refuse(self, status: int, message: str) -> None:
-        self.status, self.headers = status, {"retry-after": "1"} if status == 429 else {}
+        self.status, self.headers = status, {b"retry-after": b"1"} if status == 429 else {}
         self._chunks = iter([dumps({"error": {"message": message}})])
 
     def _answer(self, request: Json, prompt_tokens: int) -> None:
@@ -52,7 +52,7 @@ class MockExchange:
             chunks = [dumps(_embeddings(request, prompt_tokens))]
         elif request.get("stream"):
             chunks = list(_stream(_completion(request, prompt_tokens)))
-            self.headers = {"content-type": "text/event-stream"}
+            self.headers = {b"content-type": b"text/event-stream"}
         else:
             chunks = [dumps(_completion(request, prompt_tokens))]
         self.status, self._chunks = 200, iter(chunks[: len(chunks) // 2] if self._cut else chunks)
@@ -63,9 +63,6 @@ class MockExchange:
         if self._cut and not chunk:
             raise ProviderError("provider_cut", "The mock provider was told to cut its reply.")
         return chunk
-
-    def at_end(self) -> bool:
-        return True
 
     def close(self) -> None:
         self._chunks = iter(())

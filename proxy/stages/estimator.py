@@ -16,9 +16,12 @@ LEAST_CAP = 256  # a smaller answer is of no use
 class Estimator(Stage):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         call: Call = scope["tokentill"]
-        call.estimate = await call.work(lambda: Estimate(call.request, len(call.body or b""), call.targets))
-        call.caps = {target: _model_cap(call, target) for target in call.targets}
-        if call.action != "call" or any(_room(call, target) < cap for target, cap in call.caps.items()):
+        call.estimate = await call.work(Estimate, call.request, len(call.body or b""), call.targets)
+        call.caps, must_count = {}, call.action != "call"
+        for target in call.targets:
+            cap = call.caps[target] = _model_cap(call, target)
+            must_count = must_count or _room(call, target) < cap
+        if must_count:
             await tighten(call)
         if call.action == "count":
             await call.respond(send, 200, {"input_tokens": call.estimate.input_tokens(call.route.target)})

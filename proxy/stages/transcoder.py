@@ -12,6 +12,7 @@ from proxy.models import Target
 from proxy.relay import Relay
 from proxy.routing import prepare
 from proxy.stages import Stage
+from proxy.streaming import StreamRelay
 
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 10.0  # a provider that asks for more is not retried
@@ -21,9 +22,10 @@ class Transcoder(Stage):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         call: Call = scope["tokentill"]
         now = time.monotonic()
-        rested_first = sorted(call.targets, key=lambda target: target.resting_until > now)
         # Each deployment, the earliest time to try it, and how often it has failed this call.
-        queue = [(target, now, 0) for target in rested_first]
+        queue = [(target, now, 0) for target in call.targets]
+        if len(queue) > 1:
+            queue.sort(key=lambda entry: entry[0].resting_until > now)
         failure = None
         while queue:
             target, due, failures = queue.pop(0)
@@ -32,9 +34,16 @@ class Transcoder(Stage):
                 if await Request(scope, receive).is_disconnected():
                     break
             try:
-                return await _attempt(
-                    call, target, receive, send, not queue and failures >= target.config.retries
-                )
+                route = call.route
+                if target is not route.target:
+                    route = await call.work(prepare, call.request, target)
+                call.reply, call.attempts = None, call.attempts + 1
+                if call.request.stream:
+                    last_resort = not queue and failures >= target.config.retries
+                    await StreamRelay(call, route, send, last_resort).run(receive)
+                else:
+                    await Relay(call, route, send).run(receive)
+                return _judge(target, call.error)
             except Invalid:  # a fallback that cannot honour this request
                 continue
             except ProviderError as error:
@@ -49,13 +58,9 @@ class Transcoder(Stage):
         raise failure
 
 
-async def _attempt(call: Call, target: Target, receive: Receive, send: Send, last_resort: bool) -> None:
-    route = (
-        call.route if target is call.route.target else await call.work(lambda: prepare(call.request, target))
-    )
-    call.reply, call.attempts = None, call.attempts + 1
-    await Relay(call, route, send, last_resort).run(receive)
-    if call.error and call.error.startswith("provider_") and call.error != "provider_bad_output":
+def _judge(target: Target, error: str | None) -> None:
+    """After an attempt that reached the caller, though its stream may have ended in an error."""
+    if error and error.startswith("provider_") and error != "provider_bad_output":
         target.rest(None)
     else:
         target.failures, target.resting_until = 0, 0

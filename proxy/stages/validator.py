@@ -17,23 +17,21 @@ class Validator(Stage):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         call: Call = scope["tokentill"]
         body = await call.read_body(receive)
-        call.request = request = await call.work(lambda: _read(call, body))
+        call.request = request = await call.work(_read, call, body)
         model = _model(call, request.model)
-        call.model = model.name
-        own = model.shuffled()
-        targets = own + [t for each in model.fallbacks if _may_use(call, each) for t in each.shuffled()]
+        call.model, targets = model.name, model.shuffled()
+        for fallback in model.fallbacks:
+            targets = targets + fallback.shuffled() if _may_use(call, fallback) else targets
         if request.stored or request.stored_thoughts:
             targets = await ownership.claim(call, targets)
-        call.route = await call.work(
-            lambda: _first_route(request, [t for t in targets if t in own] or targets)
-        )
+        call.route = await call.work(_first_route, request, targets)
         call.targets = targets[targets.index(call.route.target) :]
         await self.app(scope, receive, send)
 
 
 def _read(call: Call, body: bytes) -> Request:
     request = call.dialect.read(_parse(call, body), call.headers)
-    check_tools(request)
+    check_tools(request, len(body))
     return request
 
 
@@ -73,9 +71,11 @@ def _may_use(call: Call, model: Model) -> bool:
 
 
 def _first_route(request: Request, targets: list[Target]) -> Route:
-    for target in targets[:-1]:
-        try:
-            return prepare(request, target)
-        except Invalid:
-            continue
-    return prepare(request, targets[-1])
+    """Another deployment of the same model may honour what the first cannot. A fallback is not asked."""
+    first, *others = targets
+    try:
+        return prepare(request, first)
+    except Invalid:
+        if not others or others[0].model != first.model:
+            raise
+    return _first_route(request, others)

@@ -19,7 +19,8 @@ async def double_charge(gateway, settle, settlement):
 
 
 async def skipped_settlement(gateway, settle, settlement):
-    return await settle(replace(settlement, charge=None))
+    """One in four, which leaves charges for the other sabotages to work on."""
+    return await settle(replace(settlement, charge=None) if settlement.id[-1] < "4" else settlement)
 
 
 async def overcharge(gateway, settle, settlement):
@@ -35,7 +36,7 @@ async def billed_failure(gateway, settle, settlement, examples=[]):  # noqa: B00
     """A call that should be free pays what the last one did."""
     if settlement.charge:
         examples[:] = [settlement.charge]
-    elif examples:
+    elif examples and settlement.id[-1] >= "4":  # or it would undo a skipped settlement
         charge = replace(examples[0], id=settlement.id, account=settlement.account)
         settlement = replace(settlement, charge=charge)
     return await settle(settlement)
@@ -62,7 +63,7 @@ async def leaked_hold(gateway, reserve, hold, keepers=[]):  # noqa: B006
             await asyncio.sleep(gateway.ledger.lease_seconds / 6)
 
     if not keepers and hold.account.startswith("rich"):
-        keepers.append(asyncio.create_task(keep(replace(hold, id=hold.id[::-1]))))
+        keepers.append(asyncio.create_task(keep(replace(hold, id="leaked"))))
     return await reserve(hold)
 
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from proxy import watchdog
+from proxy import streaming
 from tests.support import wire
 from tests.support.callers import PATHS, ask, body, hear
 from tests.support.provider import Reply
@@ -63,7 +63,7 @@ async def test_otherwise_it_reads_on_to_the_usage(proxy, provider, model, at, fi
 
 
 async def test_reading_on_has_a_deadline(start_proxy, provider, monkeypatch):
-    monkeypatch.setattr(watchdog, "READ_ON_SECONDS", 0.1)
+    monkeypatch.setattr(streaming, "READ_ON_SECONDS", 0.1)
     proxy = await start_proxy(keep_alive_seconds=0.1)
     provider.answer(paused("converse", 12)[0])
     await hang_up(proxy, provider, "chat", "converse")
@@ -112,7 +112,7 @@ async def test_the_idle_timeout_ends_a_stall_but_not_a_steady_stream(start_proxy
 
 
 async def test_a_reader_that_stops_holds_back_the_provider_and_is_dropped(start_proxy, provider, monkeypatch):
-    monkeypatch.setattr(watchdog, "SLOW_READER_SECONDS", 0.3)
+    monkeypatch.setattr(streaming, "SLOW_READER_SECONDS", 0.3)
     proxy = await start_proxy({"chat": {"max_output_tokens": 10**8}}, keep_alive_seconds=0.1)
     await proxy.switch_account("100000")
     provider.answer(

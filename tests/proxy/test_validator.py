@@ -144,7 +144,6 @@ def test_the_published_limits_are_the_real_ones():
         b'{"model": "\xff"}',
         b'{"model": "\\ud83d"}',
         b"[" * 100_000,
-        b'{"a": 1e999}',
     ],
 )
 async def test_a_body_that_is_not_a_json_object(proxy, raw):

@@ -19,9 +19,7 @@ SAID = Said("Hello")
 
 
 def held_until(gate, said=SAID):
-    reply = wire.chat(said, stream=False)
-    reply.wait = gate
-    return reply
+    return wire.chat(said, stream=False).after(gate)
 
 
 async def test_200_requests_over_two_processes_put_exactly_three_in_flight(

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from aiohttp import web
 
@@ -23,6 +23,9 @@ class Reply:
     @classmethod
     def json(cls, body, status=200, **options):
         return cls([json.dumps(body).encode()], status=status, **options)
+
+    def after(self, wait):
+        return replace(self, wait=wait)
 
     def cut_at(self, offsets):
         """The same bytes, in writes that end at these offsets."""

@@ -3,10 +3,12 @@
 from typing import Any
 
 import orjson
+from msgspec import UNSET
 
 from proxy.conversation import Request
 from proxy.dialects import openai
 from proxy.dialects.base import Decoder, count, text, unfinished
+from proxy.dialects.chat.plain import read_plain
 from proxy.events import (
     Arguments,
     CallStart,
@@ -46,7 +48,7 @@ class _Call:
     def __init__(self, call_id: str) -> None:
         self.id = call_id
         self.index: int | None = None
-        self.early_arguments = ""
+        self.early_arguments: list[str] = []
 
 
 class _Choice:
@@ -70,40 +72,36 @@ class ChatDecoder(Decoder):
                 self.hosted_call(gate.name)
 
     def frame(self, name: bytes, data: bytes) -> list[Event]:
+        if event := self._plain(data):
+            self.echo, self._said_more = data, True
+            return [event]
         self.echo = None
         if data.strip() == b"[DONE]":
             self.done, self.usage_is_final = True, self.usage_is_final or not self._said_more
             # One host never gives a reason. Its usage shows that the answer is whole.
             return [Finish("stop", presumed=True)] if self.usage and not self._finished else []
-        chunk = orjson.loads(data)
-        if event := self._plain(chunk):
-            self.echo, self._said_more = data, True
-            return [event]
-        return self._decode(chunk, "delta")
+        return self._decode(orjson.loads(data), "delta")
 
     def whole(self, body: bytes) -> list[Event]:
         self._finished = True
         return self._decode(loads(body), "message")
 
-    def _plain(self, chunk: Json) -> Event | None:
-        """The event of a chunk that is just a piece of text or of arguments, in exactly OpenAI's shape."""
-        choices = chunk.get("choices")
-        if chunk.get("id", "") != self._sound_id or not choices or len(choices) > 1 or chunk.get("usage"):
+    def _plain(self, data: bytes) -> Event | None:
+        """The event of a chunk that needs no repair, and changes nothing that we keep."""
+        try:
+            chunk = read_plain(data)
+        except ValueError:
             return None
-        choice = choices[0]
-        delta = choice.get("delta")
-        if choice.get("finish_reason", "") is not None or choice.get("index") != self._index:
+        (choice,) = chunk.choices
+        if chunk.id != self._sound_id or choice.index != self._index or self._choices[choice.index].details:
             return None
-        if not delta or len(delta) > 1 or self._choices[self._index].details or chunk.get("error"):
-            return None
-        if type(content := delta.get("content")) is str and content:
-            return TextDelta(content)
-        match delta.get("tool_calls"):
-            case [{"index": int(index), "function": {"arguments": str(piece)} as function} as fragment]:
-                call = self._choices[self._index].calls.get(index)
-                if piece and call and call.index == index and len(fragment) == 2 and len(function) == 1:
-                    return Arguments(index, piece)
-        return None
+        delta = choice.delta
+        if delta.tool_calls is UNSET:
+            return TextDelta(delta.content) if delta.content else None
+        (fragment,) = delta.tool_calls
+        call, piece = self._choices[choice.index].calls.get(fragment.index), fragment.function.arguments
+        is_plain = piece and delta.content is None and call and call.index == fragment.index
+        return Arguments(fragment.index, piece) if is_plain else None
 
     def _decode(self, chunk: Json, holder: str) -> list[Event]:
         events: list[Event] = []
@@ -195,10 +193,11 @@ class ChatDecoder(Decoder):
         arguments = function.get("input" if freeform else "arguments")
         piece = to_text(arguments) if isinstance(arguments, dict) else text(arguments)
         if call.index is None:
-            call.id, piece = call.id or call_id, call.early_arguments + piece
+            call.id = call.id or call_id
+            call.early_arguments.append(piece)
             if not name:
-                call.early_arguments = piece
                 return
+            piece = "".join(call.early_arguments)
             extras = {"extra_content": extra} if (extra := fragment.get("extra_content")) else None
             _sign(state, events, None if self.same_dialect else extras)
             call.index, state.announced = state.announced, state.announced + 1

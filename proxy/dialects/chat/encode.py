@@ -45,15 +45,17 @@ class ChatEncoder(Encoder):
 
     def _choice(self, index: int, answer: Answer) -> Json:
         message: Json = {"role": "assistant", "content": None, "refusal": None}
+        prose: dict[str, list[str]] = {}
         for block in answer.blocks:
             opening, text = block.opening, block.text
             if isinstance(opening, CallStart):
                 message.setdefault("tool_calls", []).append(self._call(opening, text))
             elif text:
-                field = _field(opening)
-                message[field] = (message.get(field) or "") + text
+                prose.setdefault(_field(opening), []).append(text)
             if block.reasoning and (detail := self._detail(block.reasoning)):
                 message.setdefault("reasoning_details", []).append(detail)
+        for field, pieces in prose.items():
+            message[field] = "".join(pieces)
         message |= answer.extras.get("message", {})
         choice = {"index": index, "message": message, "logprobs": None, "finish_reason": answer.finish.reason}
         return choice | answer.extras.get("choice", {})

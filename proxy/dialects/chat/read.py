@@ -19,7 +19,7 @@ from proxy.conversation import (
     Unread,
 )
 from proxy.dialects import fields, openai, seals
-from proxy.dialects.fields import maybe, need, objects
+from proxy.dialects.fields import identifier, maybe, need, objects
 from proxy.dialects.turns import Pairing
 from proxy.errors import Invalid
 from proxy.jsonio import Json, to_text
@@ -96,7 +96,7 @@ def _read_messages(request: Request) -> None:
         if role == "tool":
             if len(message) > 3:
                 parts += _leftovers(message, ("role", "content", "tool_call_id", "cache_control"))
-            result = ToolResult(parts, id=fields.identifier(message, "tool_call_id", at))
+            result = ToolResult(parts, identifier(message, "tool_call_id", at))
             turns.append(Turn("user", [pairing.result(result, at, "tool_call_id")]))
             continue
         pairing.end_turn()
@@ -158,19 +158,20 @@ def _assistant(request: Request, message: Json, at: str, content: list[Part], pa
             request.native.append(f"{at}.function_call")
         parts += _leftovers(message, _UNDERSTOOD)
     for call, call_at in objects(message, "tool_calls", at):
-        if signature := _thought_signature(call):
+        if "extra_content" in call and (signature := _thought_signature(call)):
             parts.append(Reasoning("gemini", signature=signature))
-        custom = call.get("type") == "custom"
-        kind, input_name = ("custom", "input") if custom else ("function", "arguments")
-        if custom:
+        kind, input_name = "function", "arguments"
+        if call.get("type") == "custom":
+            kind, input_name = "custom", "input"
             request.native.append(f"{call_at}.type")
         function, function_at = need(call, kind, dict, call_at), f"{call_at}.{kind}"
         arguments = function.get(input_name)
-        if not isinstance(arguments, str | dict | None):
+        if type(arguments) is not str and not isinstance(arguments, dict | None):
             raise Invalid(f"{function_at}.{input_name}", "must be a string of JSON")
-        name = fields.identifier(function, "name", function_at)
-        tool_call = ToolCall(fields.identifier(call, "id", call_at), name, arguments or "", call_at)
-        parts.append(pairing.call(tool_call, "id"))
+        name = identifier(function, "name", function_at)
+        parts.append(
+            pairing.call(ToolCall(identifier(call, "id", call_at), name, arguments or "", call_at), "id")
+        )
     return parts
 
 

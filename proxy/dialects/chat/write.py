@@ -98,11 +98,12 @@ def _assistant(parts: list[Part]) -> Json:
     text = "\n\n".join(part.text for part in parts if type(part) is Text)
     message: Json = {"role": "assistant", "content": text or None}
     call_extras: Json = {}
+    thoughts: dict[str, list[str]] = {}
     for part in parts:
         if type(part) is Reasoning:  # each goes back in the field that it came in
             extras = as_object(part.signature) or {}
             if part.text and part.label in ("reasoning", "reasoning_content"):
-                message[part.label] = message.get(part.label, "") + part.text
+                thoughts.setdefault(part.label, []).append(part.text)
             if isinstance(details := extras.get("reasoning_details"), list):
                 message.setdefault("reasoning_details", []).extend(details)
             if "extra_content" in extras:
@@ -112,7 +113,7 @@ def _assistant(parts: list[Part]) -> Json:
             call = {"id": part.id, "type": "function", "function": function, **call_extras}
             message.setdefault("tool_calls", []).append(call)
             call_extras = {}
-    return message
+    return message | {label: "".join(pieces) for label, pieces in thoughts.items()} if thoughts else message
 
 
 def _tools(request: Request, target: Target) -> Json:

@@ -39,6 +39,7 @@ class _Reader:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.pairing = Pairing()
+        self._sizes: dict[str, int] = {}
         self._tools = {tool.name: tool for tool in request.tools}
 
     def content(self, holder: Json, name: str, at: str, place: str) -> list[Part]:
@@ -68,7 +69,7 @@ class _Reader:
             _only_from("user", place, at)
             parts = self.content(block, "content", at, "result")
             is_error = maybe(block, "is_error", bool, at) or False
-            result = ToolResult(parts, is_error, cache, fields.identifier(block, "tool_use_id", at))
+            result = ToolResult(parts, fields.identifier(block, "tool_use_id", at), is_error, cache)
             return [self.pairing.result(result, at, "tool_use_id")]
         if kind in ("thinking", "redacted_thinking"):
             _only_from("assistant", place, at)
@@ -117,7 +118,9 @@ class _Reader:
         if reference.get("type") == "tool_reference":  # it loads a deferred tool; elsewhere all are loaded
             name = str(reference.get("tool_name") or reference.get("name"))
             if tool := self._tools.get(name):
-                request.unseen_tokens += len(dumps((tool.description, tool.schema))) // 2
+                if name not in self._sizes:
+                    self._sizes[name] = len(dumps((tool.description, tool.schema)))
+                request.unseen_tokens += self._sizes[name] // 2
             return [Text(f"The tool {name} is available.")]
         if kind == "tool_addition":  # an inline definition may be a hosted tool
             fields.gate(request, "inline_tools", f"{at}.tool")

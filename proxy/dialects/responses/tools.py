@@ -5,6 +5,7 @@ import re
 from typing import Final
 
 from proxy import limits
+from proxy.checks.tools import check_count
 from proxy.conversation import Request, Tool, ToolChoice
 from proxy.dialects import fields, openai
 from proxy.dialects.fields import maybe, need, objects
@@ -58,6 +59,7 @@ def read_tools(request: Request, holder: Json, holder_at: str, namespace: Json |
             request.tools.append(Tool(SEARCH, description, schema, at, f"{at}.parameters", kind=SEARCH))
         else:
             _built_in(request, tool, kind, at)
+    check_count(request)
 
 
 def load_tools(request: Request, item: Json, at: str) -> list[Tool]:
@@ -68,6 +70,7 @@ def load_tools(request: Request, item: Json, at: str) -> list[Tool]:
     names = {tool.name for tool in loaded}
     request.native_tools += [(tool.description, tool.schema) for tool in declared if tool.name in names]
     request.tools = [tool for tool in declared if tool.name not in names] + loaded
+    check_count(request)
     return loaded
 
 
