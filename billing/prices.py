@@ -53,7 +53,7 @@ class Rates(Struct, frozen=True, array_like=True):
 
 def to_nanos(worth: int, markup: int = 0) -> int:
     """Add a markup (in billionths of a percent) to a worth, and round up: a request's one rounding."""
-    return -(-worth * (_PERCENT + markup) // (MILLION * _PERCENT))
+    return -(-worth * (_PERCENT + markup) // (MILLION * _PERCENT)) if markup else -(-worth // MILLION)
 
 
 # A card is (prompt tokens above which the rates apply, rates), in rising order and starting from 0.

@@ -48,11 +48,12 @@ class Normaliser:
         self._checker = checker
         self._answer = _Answer()
         self._answers = {0: self._answer}
+        self._finished = 0
         self._thought: list[ThoughtDelta] = []
 
     @property
     def finished(self) -> bool:
-        return all(answer.finished for answer in self._answers.values())
+        return self._finished == len(self._answers)
 
     @property
     def answers(self) -> int:
@@ -82,7 +83,8 @@ class Normaliser:
         return out
 
     def _structure(self, event: Event, out: list[Event]) -> None:
-        self._end_thought(event if type(event) is Signature else None, out)
+        if self._thought or type(event) is Signature:
+            self._end_thought(event if type(event) is Signature else None, out)
         if type(event) is CallStart:
             self._start_call(event, out)
         elif type(event) is CallEnd:
@@ -141,6 +143,7 @@ class Normaliser:
             self._end_call(index, out)
         if not answer.finished:
             answer.finished = True
+            self._finished += 1
             if finish.reason in ("stop", "tool_calls"):
                 finish = Finish("tool_calls") if answer.ids else Finish("stop", finish.stop_sequence)
             out.append(finish)

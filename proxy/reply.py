@@ -37,7 +37,7 @@ class Reply:
         self._is_kept = not request.stream  # all of it, to be folded
         self._events: list[Event] = []
         self._size = 0
-        self._succeeded = False
+        self._usage: tuple[Usage, bool] | None = None  # of a reply that ended well
 
     @property
     def produced(self) -> bool:
@@ -83,13 +83,13 @@ class Reply:
             )
         if self.failure:
             return rest
-        self._succeeded = True
+        self._usage = self.usage()
         if self._encoder is None or self._mirrors:
             return rest
         try:
             if self._call.request.stream:
-                return rest + self._encoder.end(self.usage()[0])
-            return self._encoder.whole(self._events, self.usage()[0])
+                return rest + self._encoder.end(self._usage[0])
+            return self._encoder.whole(self._events, self._usage[0])
         except RecursionError:  # a field of the provider's that could just be read, but not written again
             self.failure = _garbled()
             return rest
@@ -100,11 +100,15 @@ class Reply:
 
     @property
     def billable(self) -> bool:
-        reported = self.decoder.usage is not None and self.decoder.usage_is_final
-        return self._succeeded or reported or self.produced or self.forsaken
+        decoder = self.decoder
+        return bool(
+            self._usage or (decoder.usage and decoder.usage_is_final) or self.produced or self.forsaken
+        )
 
     def usage(self) -> tuple[Usage, bool]:
         """The usage, and whether any of it is our estimate."""
+        if self._usage:
+            return self._usage
         decoder, request, produced = self.decoder, self._call.request, self._normaliser.produced
         usage = replace(decoder.usage or Usage())
         lacks_input = not usage.prompt
@@ -116,9 +120,9 @@ class Reply:
             usage.output = max(usage.output, most if decoder.runs_on else min(typical_tokens(produced), most))
         if "1h" in request.cache_marks and self.target.profile.caches_an_hour and not decoder.splits_writes:
             usage.cache_write, usage.cache_write_1h = 0, usage.cache_write + usage.cache_write_1h
-        usage.hosted_calls = {
-            name: n for name, n in decoder.hosted_calls.items() if name in self.target.price.fees
-        } or None
+        if decoder.hosted_calls:
+            fees = self.target.price.fees
+            usage.hosted_calls = {name: n for name, n in decoder.hosted_calls.items() if name in fees} or None
         return usage, lacks_input or lacks_output
 
     def _encode(self, name: bytes, decoded: list[Event], events: list[Event]) -> bytes:

@@ -8,6 +8,7 @@ from billing.money import format_amount
 from billing.prices import to_nanos
 from billing.records import Charge, Hold
 from proxy.call import Call
+from proxy.conversation import Gate
 from proxy.jsonio import Json
 from proxy.models import Target
 from proxy.stages.estimator import LEAST_CAP, USUAL_CAP
@@ -26,10 +27,14 @@ def dearest_rates(call: Call, target: Target, input_tokens: int) -> tuple[int, i
     return target.price.dearest(input_tokens, request.tier, writes, "1h" in request.cache_marks)
 
 
+def _hosted_calls(gates: list[Gate]) -> dict[str, int]:
+    return {gate.name: gate.max_calls or UNSTATED_HOSTED_CALLS for gate in gates if gate.hosted}
+
+
 def plan_hold(call: Call) -> Hold:
     """One hold that covers whichever of the call's deployments answers."""
     request, named = call.request, call.request.cap is not None
-    hosted = {gate.name: gate.max_calls or UNSTATED_HOSTED_CALLS for gate in request.gates if gate.hosted}
+    hosted = _hosted_calls(request.gates) if request.gates else None
     base = step = most_tokens = most_cap = 0
     for target, cap in call.caps.items():
         tokens, markup = call.estimate.input_tokens(target), markup_for(call, target)
@@ -39,11 +44,8 @@ def plan_hold(call: Call) -> Hold:
             worth += cap * request.choices * output_rate
         else:
             step = max(step, to_nanos(request.choices * output_rate, markup))
-        base, most_tokens, most_cap = (
-            max(base, to_nanos(worth, markup)),
-            max(most_tokens, tokens),
-            max(most_cap, cap),
-        )
+        base = max(base, to_nanos(worth, markup))
+        most_tokens, most_cap = max(most_tokens, tokens), max(most_cap, cap)
     key = call.key
     return Hold(
         id=call.id,
@@ -100,11 +102,8 @@ def charge_for(call: Call) -> Charge | None:
     tier = price.tier_named(reply.decoder.tier)
     rates = price.rates(usage.prompt, tier)
     worth = rates.worth(usage) + price.fees_worth(usage.hosted_calls)
-    fees = {
-        name: fee
-        for name, fee in price.fees.items()
-        if name == "request" or name in (usage.hosted_calls or ())
-    }
+    due = ("request", *(usage.hosted_calls or ()))
+    fees = {name: price.fees[name] for name in due if name in price.fees} if price.fees else None
     return Charge(
         id=call.id,
         account=call.key.account,

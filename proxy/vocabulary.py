@@ -10,23 +10,33 @@ log = logging.getLogger("tokentill")
 WAIT_SECONDS = 3.0
 RETRY_SECONDS = 300.0
 _SLICE = 4096  # characters at a time: tiktoken's cost is not linear on long runs of one kind
+_MOST_COUNTS = 50_000
+_MOST_CHARACTERS = 8  # to a token, in any text but padding
 
 
 class Vocabulary:
     def __init__(self) -> None:
         self._encode: Callable[[str], list[int]] | None = None
+        self._counts: dict[int, int] = {}  # by a slice's hash, since an agent sends its history every turn
         self._lock = threading.Lock()
         self._loader: threading.Thread | None = None
         self._began = 0.0
 
     def count(self, text: str, enough: int) -> int | None:
-        """o200k tokens, up to a little past `enough`; or None without the vocabulary. It blocks."""
+        """o200k tokens, up to a little past `enough`; None if far past, or with no vocabulary. It blocks."""
+        if len(text) > enough * _MOST_CHARACTERS:
+            return None
         encode = self._encode or self._wait()
         if encode is None:
             return None
         tokens = 0
         for start in range(0, len(text), _SLICE):
-            tokens += len(encode(text[start : start + _SLICE]))
+            piece = text[start : start + _SLICE]
+            if (count := self._counts.get(hash(piece))) is None:
+                if len(self._counts) >= _MOST_COUNTS:
+                    self._counts.clear()
+                count = self._counts[hash(piece)] = len(encode(piece))
+            tokens += count
             if tokens > enough:
                 break
         return tokens

@@ -1,7 +1,7 @@
 """Read a caller's fields, naming the path of whatever is wrong. Null means absent."""
 
 import re
-from collections.abc import Collection, Iterator, Set
+from collections.abc import Collection, Iterator
 from typing import Any, TypeVar, cast, get_args
 
 from proxy import limits
@@ -65,8 +65,8 @@ def whole_number(obj: Json, name: str, low: int, high: int = _MAX_CAP, at: str =
     return int(value)
 
 
-def only(obj: Json, known: Set[str], at: str) -> None:
-    if not obj.keys() <= known:
+def only(obj: Json, known: frozenset[str], at: str) -> None:
+    if not known.issuperset(obj):
         name = next(name for name in obj if name not in known)
         raise Invalid(path(at, name), f"is not a known field (known: {', '.join(sorted(known))})")
 
@@ -132,10 +132,10 @@ def keep_native(request: Request, obj: Json, names: Collection[str], at: str = "
         request.native.append(path(at, name))
 
 
-def gate_unknown(request: Request, known: Set[str]) -> None:
+def gate_unknown(request: Request, known: frozenset[str]) -> None:
     """A field that the dialect does not define may override the cap or the model at the provider."""
     body = request.body
-    if not body.keys() <= known:
+    if not known.issuperset(body):
         for name, value in body.items():
             if name not in known and value is not None:
                 gate(request, name, name, hides_input=False)

@@ -62,7 +62,7 @@ def read_shared(request: Request) -> None:
 
 def read_function(holder: Json, at: str, longest_name: int) -> Tool:
     schema = maybe(holder, "parameters", dict, at) or fields.no_arguments(holder)
-    strict = maybe(holder, "strict", bool, at) or False
+    strict = "strict" in holder and maybe(holder, "strict", bool, at) is True
     name = fields.tool_name(holder, at, longest_name)
     return Tool(name, maybe(holder, "description", str, at), schema, at, f"{at}.parameters", strict)
 

@@ -51,7 +51,8 @@ class Pairing:
         return result
 
     def end_turn(self) -> None:
-        for call in self._waiting.values():
+        if self._waiting:
+            call = next(iter(self._waiting.values()))
             raise Invalid(call.at, f"is a tool call ({call.id!r}) with no result after it")
 
 

@@ -29,15 +29,18 @@ def small(caller, model, **fields):
     return _request(caller, model, text, tools=[tool], **fields)
 
 
-def agent(caller, model, size=AGENT_BYTES, words=ENGLISH, strict=False, changing_tools=False, **fields):
+def agent(
+    caller, model, size=AGENT_BYTES, words=ENGLISH, strict=False, changing_tools=False, resent=False, **fields
+):
     """A coding agent in mid-task. Every message differs between requests. A larger one has more rounds."""
     dice = random.Random(0)
     tools = [_tool(caller, number, dice, strict, changing_tools) for number in range(AGENT_TOOLS)]
-    system, task, nudge = (f"{NONCE} {_prose(dice, words, length)}" for length in (4000, 600, 200))
+    mark = "." * len(NONCE) if resent else NONCE
+    system, task, nudge = (f"{mark} {_prose(dice, words, length)}" for length in (4000, 600, 200))
 
     def with_rounds(count, result_bytes):
-        history = [turn for n in range(count) for turn in _round(caller, n, dice, words, result_bytes)]
-        history.append({"role": "user", "content": nudge})
+        history = [turn for n in range(count) for turn in _round(caller, n, dice, words, result_bytes, mark)]
+        history.append({"role": "user", "content": nudge.replace(mark, NONCE)})
         body = _request(caller, model, task, history=history, tools=tools, **fields)
         if caller == "chat":
             return body | {"messages": [{"role": "system", "content": system}, *body["messages"]]}
@@ -93,9 +96,9 @@ def _tool_name(number):
     return f"tool_{number}" if number else "weather"
 
 
-def _round(caller, number, dice, words, result_bytes):
-    arguments = {"city": NONCE, "limit": number % 100, "mode": "read", "paths": ["src/app.py"]}
-    result = NONCE + _listing(dice, words, result_bytes)
+def _round(caller, number, dice, words, result_bytes, mark):
+    arguments = {"city": mark, "limit": number % 100, "mode": "read", "paths": ["src/app.py"]}
+    result = mark + _listing(dice, words, result_bytes)
     call = (f"call_{number:06}", _tool_name(number % AGENT_TOOLS), arguments, result)
     return callers.round_trip(caller, [call], _prose(dice, words, 100))
 

@@ -58,15 +58,17 @@ def profile(rig):
 
 
 def _sample(rig, gateway, workload, mode):
-    """Each stack, outermost frame first, with its count."""
+    """Each stack of the event loop's thread, outermost frame first, with its count."""
     seconds = math.ceil(rig.options.seconds * 5)
     with tempfile.NamedTemporaryFile() as output:
-        command = [find_tool("py-spy"), "record", mode, "--full-filenames", "--format=raw", "--rate=150"]
+        command = [find_tool("py-spy"), "record", mode, "--full-filenames", "--format=raw", "--threads"]
         command += [f"--duration={seconds}", f"--pid={gateway.pid}", f"--output={output.name}"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL):
             rig.serve(gateway, workload, Load(seconds))
         lines = [line.rpartition(" ") for line in Path(output.name).read_text().splitlines()]
-    return [([_parse(frame) for frame in stack.split(";")], int(count)) for stack, _, count in lines if stack]
+    samples = [(stack.split(";"), int(count)) for stack, _, count in lines]
+    loops = [(frames, count) for (thread, *frames), count in samples if frames and "MainThread" in thread]
+    return [([_parse(frame) for frame in frames], count) for frames, count in loops]
 
 
 def _parse(frame):

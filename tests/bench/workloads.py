@@ -99,6 +99,12 @@ _ARGUMENTS = replace(STREAM, name="arguments", title="Streamed tool arguments", 
 UNTUNED = (
     (replace(_agent("low-wallet", "Agent request, nearly empty wallet", cap=1024), funds="10"), AGENT),
     (_agent("near-window", "Agent request x5, on a 128k window", size=5 * bodies.AGENT_BYTES), AGENT),
+    (
+        _agent(
+            "next-turn", "The same, with only its last message new", size=5 * bodies.AGENT_BYTES, resent=True
+        ),
+        AGENT,
+    ),
     (_agent("strict", "Agent request, strict tools", strict=True), AGENT),
     (
         _agent("new-tools", "Agent request, new strict tools each time", strict=True, changing_tools=True),

@@ -175,6 +175,7 @@ async def test_each_provider_gets_its_own_key_and_none_of_the_callers_headers(
     assert (provider.last.path, provider.last.headers[header]) == (path, value)
     assert provider.last.headers.keys() - {"anthropic-version"} == {
         "host",
+        "accept-encoding",
         "user-agent",
         "content-type",
         "content-length",

@@ -1,11 +1,10 @@
-"""What callers see, and what is charged, while the ledger or a proxy is down."""
+"""What callers see, and what is charged, while the ledger is down."""
 
 import asyncio
 import time
 
 import pytest
 
-from billing.backends import open_ledger
 from tests.support import servers, wire
 from tests.support.callers import PATHS, body, hear
 from tests.support.proxy import eventually
@@ -15,7 +14,7 @@ SAID = Said("Hello")
 
 
 @pytest.mark.parametrize("start", [servers.redis_server, servers.postgres_server])
-async def test_a_frozen_ledger_refuses_new_calls_and_loses_no_charge(start_proxy, provider, start):
+async def test_a_frozen_ledger_refuses_new_calls_and_loses_no_charge(start_proxy, provider, caplog, start):
     async def call(caller, stream):
         return await proxy.post(PATHS[caller], body(caller, "chat", stream=stream))
 
@@ -47,12 +46,4 @@ async def test_a_frozen_ledger_refuses_new_calls_and_loses_no_charge(start_proxy
         assert len(provider.requests) == 2
         assert [charge.cost for charge in await proxy.charges()] == [SAID.cost] * 2
         assert (await call("chat", False)).status == 200
-
-
-async def test_a_call_that_outlasts_its_lease_keeps_its_hold(start_proxy, provider, monkeypatch):
-    monkeypatch.setitem(open_ledger.__kwdefaults__, "lease_seconds", 0.6)
-    proxy = await start_proxy()
-    provider.answer(wire.chat(SAID, stream=True).after(1.5))
-    assert hear("chat", await proxy.post(PATHS["chat"], body("chat", "chat", stream=True))).text == SAID.text
-    entries, _ = await proxy.ledger.entries(proxy.account)
-    assert [entry.kind for entry in entries] == ["usage", "credit"]  # and no lapse
+    assert len(caplog.records) < 5 and not any(record.exc_info for record in caplog.records)

@@ -3,8 +3,8 @@
 import asyncio
 import threading
 
-from billing.backends import batching, open_ledger
-from tests.support import servers, wire
+from billing.backends import open_ledger
+from tests.support import wire
 from tests.support.callers import ask, hear
 from tests.support.proxy import eventually
 from tests.support.wire import Said
@@ -51,32 +51,3 @@ async def test_a_stream_that_outlasts_its_lease_keeps_its_hold(start_proxy, prov
     await call
     entries, _ = await proxy.ledger.entries(proxy.account)
     assert [entry.kind for entry in entries] == ["usage", "credit"]
-
-
-async def test_a_frozen_redis_stops_new_calls_but_loses_no_answer_and_no_charge(
-    start_proxy, provider, monkeypatch, caplog
-):
-    with servers.redis_server("appendfsync no") as redis:
-        proxy = await start_proxy(ledger=redis.url)
-        call, gate = await paused_call(proxy, provider)
-        redis.freeze()
-        with monkeypatch.context() as patch:
-            patch.setattr(batching, "PATIENCE_SECONDS", 0.2)
-            gate.set()
-            served, alive, ready, *refused = await asyncio.gather(
-                call,
-                proxy.get("/healthz"),
-                proxy.get("/readyz"),
-                *(ask(proxy, "chat", "chat") for _ in range(20)),
-            )
-        redis.thaw()
-        assert (hear("chat", served).finish, alive.status, ready.status) == ("stop", 200, 503)
-        assert ({answer.status for answer in refused}, len(provider.requests)) == ({503}, 1)
-
-        async def settled():
-            wallet = await proxy.wallet()
-            return wallet.held == 0 and not proxy.app.gateway.teller.waiting
-
-        await eventually(settled)
-        assert [charge.cost for charge in await proxy.charges()] == [SAID.cost]
-    assert len(caplog.records) < 5 and not any(record.exc_info for record in caplog.records)

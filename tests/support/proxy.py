@@ -18,6 +18,7 @@ import uvicorn
 from billing.money import parse_amount
 from billing.records import Key
 from proxy.app import Tokentill
+from proxy.cork import CorkedProtocol
 from tests.support.servers import free_port, wait_until
 
 ADMIN_TOKEN = "admin-token-for-tests"
@@ -144,7 +145,7 @@ class Proxy:
 async def serving(app):
     """Serve any ASGI app, and yield its URL."""
     config = uvicorn.Config(
-        app, port=0, log_config=None, access_log=False, lifespan="on", ws="none", timeout_graceful_shutdown=1
+        app, port=0, log_config=None, access_log=False, lifespan="on", ws="none", http=CorkedProtocol
     )
     server = uvicorn.Server(config)
     config.load()
@@ -152,8 +153,14 @@ async def serving(app):
     await server.startup()
     try:
         yield f"http://127.0.0.1:{server.servers[0].sockets[0].getsockname()[1]}"
-    finally:
-        await server.shutdown()
+    finally:  # as `server.shutdown()`, which would sleep a tenth of a second in every test
+        server.servers[0].close()
+        for connection in list(server.server_state.connections):
+            connection.shutdown()
+        if calls := server.server_state.tasks:
+            for call in (await asyncio.wait(calls, timeout=1))[1]:
+                call.cancel()
+        await server.lifespan.shutdown()
 
 
 @asynccontextmanager

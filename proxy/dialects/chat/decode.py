@@ -217,7 +217,7 @@ def _sign(state: _Choice, events: list[Event], extras: Json | None = None) -> No
 
 
 def _extras(holder: Json, understood: frozenset[str]) -> Json:
-    if holder.keys() <= understood:
+    if understood.issuperset(holder):
         return {}
     return {name: value for name, value in holder.items() if name not in understood and not _blank(value)}
 

@@ -9,7 +9,6 @@ from proxy.models import Target
 _SDK_FIELDS = frozenset({"parsed", "annotations"})
 _REASONING_FIELDS = frozenset({"reasoning", "reasoning_content", "reasoning_details"})
 _STANDS_FOR_CONTENT = frozenset({"function_call", "refusal"})
-_CALL_FIELDS = frozenset({"id", "type", "function"})
 _PLAIN_FIELDS = frozenset({"role", "content", "tool_calls"})
 
 
@@ -42,7 +41,7 @@ def forward(request: Request, target: Target) -> Json:
 
 
 def _assistant(message: Json, target: Target, longest: int, declared: set[str]) -> Json:
-    if not message.keys() <= _PLAIN_FIELDS:
+    if not _PLAIN_FIELDS.issuperset(message):
         sealed = any(seals.is_seal(detail.get("data")) for detail in message.get("reasoning_details") or ())
         dropped = _SDK_FIELDS | _REASONING_FIELDS if sealed or target.provider.type.exacting else _SDK_FIELDS
         message = {
@@ -51,8 +50,10 @@ def _assistant(message: Json, target: Target, longest: int, declared: set[str]) 
             if name not in dropped and (value is not None or name == "content")
         }
     if calls := message.get("tool_calls"):
-        return message | {"tool_calls": [_call(call, target, longest, declared) for call in calls]}
-    if "tool_calls" in message or (
+        for call in calls:
+            if not _is_sound(call, longest, declared):
+                return message | {"tool_calls": [_call(each, target, longest, declared) for each in calls]}
+    elif "tool_calls" in message or (
         message.get("content") is None and not message.keys() & _STANDS_FOR_CONTENT
     ):
         message = {name: value for name, value in message.items() if name != "tool_calls"}
@@ -60,34 +61,37 @@ def _assistant(message: Json, target: Target, longest: int, declared: set[str]) 
     return message
 
 
-def _call(call: Json, target: Target, longest: int, declared: set[str]) -> Json:
-    if len(call["id"]) > longest:
-        call = call | {"id": portable_id(call["id"])}
-    if call.get("type") == "custom":
-        return {name: call[name] for name in ("id", "type", "custom")}
+def _is_sound(call: Json, longest: int, declared: set[str]) -> bool:
+    if len(call) != 3 or call.get("type") != "function" or len(call["id"]) > longest:
+        return False
     function = call["function"]
-    if function["name"] not in declared and target.provider.type.exacting:
-        call = call | {"function": (function := function | {"name": plain_name(function["name"])})}
     arguments = function.get("arguments")
-    if call.keys() == _CALL_FIELDS and len(function) == 2 and arguments and type(arguments) is str:
+    return type(arguments) is str and arguments != "" and len(function) == 2 and function["name"] in declared
+
+
+def _call(call: Json, target: Target, longest: int, declared: set[str]) -> Json:
+    if _is_sound(call, longest, declared):
         return call
-    arguments = to_text(arguments) if isinstance(arguments, dict) else arguments or "{}"
-    clean = {
-        "id": call["id"],
-        "type": "function",
-        "function": {"name": function["name"], "arguments": arguments},
+    call_id = call["id"] if len(call["id"]) <= longest else portable_id(call["id"])
+    if call.get("type") == "custom":
+        return {"id": call_id, "type": "custom", "custom": call["custom"]}
+    name, arguments = call["function"]["name"], call["function"].get("arguments")
+    function = {
+        "name": plain_name(name) if target.provider.type.exacting else name,
+        "arguments": to_text(arguments) if isinstance(arguments, dict) else arguments or "{}",
     }
+    clean = {"id": call_id, "type": "function", "function": function}
     if target.profile.signs_calls and call.get("extra_content"):
         clean["extra_content"] = call["extra_content"]
     return clean
 
 
 def _tool(tool: Json, target: Target) -> Json:
-    if (tool.get("type") or "function") != "function":
+    if (kind := tool.get("type")) and kind != "function":
         return tool
     function = tool["function"]
     unenforced = "strict" in function and not target.profile.strict
-    if function.get("parameters") and tool.get("type") and not unenforced:
+    if kind and function.get("parameters") and not unenforced:
         return tool
     function = function | {"parameters": function.get("parameters") or fields.no_arguments(function)}
     if unenforced:

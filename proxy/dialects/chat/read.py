@@ -90,7 +90,11 @@ def _read_messages(request: Request) -> None:
     turns, pairing = request.turns, Pairing()
     for message, at in objects(request.body, "messages"):
         role, content = message.get("role"), message.get("content")
-        parts: list[Part] = [Text(content)] if type(content) is str else _content(request, message, at)
+        parts: list[Part] = []
+        if type(content) is str:
+            parts.append(Text(content))
+        elif content is not None:
+            parts = _content(request, message, at)
         if "cache_control" in message and parts and type(parts[-1]) is Text:
             parts[-1].cache = fields.cache_mark(request, message, at)
         if role == "tool":
@@ -120,7 +124,7 @@ def _leftovers(message: Json, understood: tuple[str, ...]) -> list[Part]:
 
 
 def _content(request: Request, message: Json, at: str) -> list[Part]:
-    if not isinstance(message.get("content"), list | None):
+    if type(message["content"]) is not list:
         raise Invalid(f"{at}.content", "must be a string or a list of parts")
     return [_part(request, part, part_at) for part, part_at in objects(message, "content", at)]
 
@@ -148,7 +152,7 @@ def _part(request: Request, part: Json, at: str) -> Part:
 
 def _assistant(request: Request, message: Json, at: str, content: list[Part], pairing: Pairing) -> list[Part]:
     parts = content
-    if not message.keys() <= _PLAIN_ASSISTANT:
+    if not _PLAIN_ASSISTANT.issuperset(message):
         parts = _reasoning(message, at) + content
         if refusal := maybe(message, "refusal", str, at):
             parts.append(Text(refusal))

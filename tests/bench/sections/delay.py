@@ -13,15 +13,19 @@ from tests.bench.gateways import Direct, Tokentill
 from tests.bench.load import Failed, Load, post
 from tests.bench.report import at_most, figure, ratio, table
 from tests.bench.workloads import HUGE, SMALL, STREAM
+from tests.support.servers import redis_server
 
 LATENCY_TARGET = 1 / 20  # of what LiteLLM adds
 STALL_TARGET_MS = 50
 _HUGE_REQUESTS = 2  # for each run
+_UNSYNCED = f"{Tokentill.name}, with `appendfsync everysec`"
 _BYSTANDER = replace(STREAM, events=12_000)
 
 
 def latency(rig):
     gateways, runs = rig.start_chosen_gateways(), defaultdict(list)
+    lax = rig.stack.enter_context(redis_server("appendfsync everysec"))
+    gateways[_UNSYNCED] = rig.start(Tokentill(rig.provider.url, lax.url))
     for name, gateway in gateways.items():
         with rig.attempt(name):
             rig.warm_up(gateway, SMALL, rig.options.seconds / 3)
@@ -40,11 +44,11 @@ def latency(rig):
             figure(added.get(name), " ms", 3),
             at_most(
                 ratio(added.get(name), added.get("LiteLLM")),
-                LATENCY_TARGET if name == Tokentill.name else None,
+                LATENCY_TARGET if name.startswith(Tokentill.name) else None,
                 digits=3,
             ),
         ]
-        for name in (Direct.name, *rig.options.gateways)
+        for name in (Direct.name, *rig.options.gateways, _UNSYNCED)
     ]
     note = (
         "The small tool call, one at a time. tokentill's includes two writes to Redis, each synced to disk."
