@@ -35,13 +35,15 @@ class Courier:
         self._sink, self._feed, self._count = sink, feed, count
         self._rejects = Rejects(folder / "rejected" / self._name)
         self._fresh, self._again = Delivery(sink, self._note), Delivery(sink, self._note)
-        self._retries: list[Path] | None = None
+        self._retries: list[Path] = []
         self._stopping = asyncio.Event()
         self._pause = 0.0  # after the latest failure, until there is progress
         self._warned: dict[str, float] = {}
 
     async def run(self) -> None:
         """After `stop`, it ends once it has caught up or has failed."""
+        with suppress(OSError):
+            self._retries = await asyncio.to_thread(self._rejects.files)
         while True:
             last_round = self._stopping.is_set()
             try:
@@ -78,8 +80,6 @@ class Courier:
 
     async def _retry_rejects(self) -> bool:
         """Each file from before this courier began has one more try. Returns whether any is left."""
-        if self._retries is None:
-            self._retries = await asyncio.to_thread(self._rejects.files)
         if not self._retries:
             return False
         path = self._retries[0]
