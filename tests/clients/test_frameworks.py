@@ -8,6 +8,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
 from langchain_openai import ChatOpenAI
+from openai import AsyncOpenAI
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -21,7 +22,8 @@ SIGNATURE = "U2lnbmVkQnlUaGVPcmlnaW4="
 
 
 async def run_agents_sdk(api, url, key, model, stream):
-    provider = agents.OpenAIProvider(base_url=f"{url}/v1", api_key=key, use_responses=api == "responses")
+    client = AsyncOpenAI(base_url=f"{url}/v1", api_key=key)  # its default one outlives a test's event loop
+    provider = agents.OpenAIProvider(openai_client=client, use_responses=api == "responses")
     config = agents.RunConfig(model_provider=provider, tracing_disabled=True)
     agent = agents.Agent(
         name="forecaster", instructions=INSTRUCTIONS, model=model, tools=[agents.function_tool(weather)]

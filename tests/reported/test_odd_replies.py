@@ -1,11 +1,12 @@
 """Replies that leave something out, or say it in a way of their own."""
 
 import json
+import re
 
 import pytest
 
 from tests.support import wire
-from tests.support.callers import ask, hear
+from tests.support.callers import PATHS, ask, hear, tool
 from tests.support.provider import Reply
 from tests.support.proxy import PRICE, PROVIDER_KEY
 from tests.support.wire import Said, chat_chunk, sse
@@ -142,3 +143,14 @@ async def test_an_emoji_split_between_two_events_does_not_end_the_stream(proxy, 
 async def test_a_key_at_the_cut_of_a_long_error_is_still_hidden(proxy, provider):
     provider.answer(Reply.json({"error": {"message": "x" * (2001 - len(PROVIDER_KEY)) + PROVIDER_KEY}}, 400))
     assert PROVIDER_KEY[:-1].encode() not in (await ask(proxy, "chat", "chat")).raw
+
+
+@pytest.mark.parametrize("caller", PATHS)
+async def test_a_responses_stream_without_indexes_keeps_its_items_apart(proxy, provider, caller):
+    said = Said("Let me look.", [("a", "weather", {"city": "Oslo"}), ("b", "weather", {"city": "Rome"})])
+    reply = wire.responses(said, stream=True)
+    reply.chunks = [re.sub(rb'"(output|content)_index": ?\d+, ?', b"", chunk) for chunk in reply.chunks]
+    assert b"_index" not in b"".join(reply.chunks)
+    provider.answer(reply)
+    heard = hear(caller, await ask(proxy, caller, "responses", stream=True, tools=[tool(caller)]))
+    assert (heard.text, heard.parsed_calls) == (said.text, said.calls)

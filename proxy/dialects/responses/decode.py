@@ -34,11 +34,15 @@ class ResponsesDecoder(Decoder):
         self._calls: dict[object, int] = {}
         self._streamed: set[object] = set()
         self._over: set[object] = set()
+        self._places: dict[object, int] = {}  # by an item's ids, where the provider gives no index
+        self._added = 0
 
     def frame(self, name: bytes, data: bytes) -> list[Event]:
         self.echo = data
         event = orjson.loads(data)
         kind, place = event.get("type", ""), event.get("output_index")
+        if place is None and ("item_id" in event or "item" in event):
+            place = self._number(event)
         if kind.endswith(".delta"):
             self._streamed.add(place)
             return self._delta(kind, place, event.get("delta"))
@@ -63,6 +67,19 @@ class ResponsesDecoder(Decoder):
     def whole(self, body: bytes) -> list[Event]:
         self.echo = body
         return self._finish(orjson.loads(body), body)
+
+    def _number(self, event: Json) -> int:
+        """Some hosts leave out the indexes, which tell items apart and which the SDKs need."""
+        item = event.get("item") or {}
+        names = [name for name in (event.get("item_id"), item.get("id"), item.get("call_id")) if name]
+        if event["type"] == "response.output_item.added":
+            self._added += 1
+            self._places |= dict.fromkeys(names, self._added - 1)
+        place = event["output_index"] = self._places.get(names[0] if names else None, self._added - 1)
+        if not item and "_call" not in event["type"]:
+            event.setdefault("summary_index" if "summary" in event["type"] else "content_index", 0)
+        self.echo = dumps(event)
+        return place
 
     def _delta(self, kind: str, place: object, delta: object) -> list[Event]:
         if kind in ("response.output_text.delta", "response.refusal.delta"):

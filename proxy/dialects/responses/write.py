@@ -123,7 +123,7 @@ def _items(turn: Turn, target: Target) -> list[Json]:
 
 def _item(part: Part, target: Target) -> Json | None:
     if type(part) is Text:
-        return {"role": "assistant", "content": part.text}
+        return {"type": "message", "role": "assistant", "content": part.text}
     if type(part) is ToolCall:
         return {
             "type": "function_call",
