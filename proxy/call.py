@@ -38,6 +38,13 @@ class Route(Struct):
     checker: Checker | None
 
 
+class FailedAttempt(Struct):
+    model: str
+    provider: str
+    error: str  # a code
+    status: int  # the provider's own, or 0 if it gave none
+
+
 class Call:
     key: Key  # from auth
     wallet: Wallet  # at most a second old; after settlement, current
@@ -69,6 +76,7 @@ class Call:
         # From the transcoder
         self.reply: Reply | None = None
         self.attempts = 0
+        self.failed: tuple[FailedAttempt, ...] = ()
         self.provider_seconds = 0.0
         self.first_output_at: float | None = None
 

@@ -33,7 +33,9 @@ def _load(name: str) -> Any:
         )
     try:
         return getattr(import_module(module), attribute)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
+    except AttributeError as error:
+        raise ConfigError("chain", f"cannot load {name} ({error}): check the name of the class") from None
+    except (ImportError, ValueError, TypeError) as error:
         raise ConfigError(
             "chain", f"cannot load {name} ({error}): put its module beside the config"
         ) from None

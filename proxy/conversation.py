@@ -132,6 +132,7 @@ class Gate(Struct, gc=False):
     hosted: bool = False  # a tool that the provider runs, perhaps for a fee per call
     max_calls: int | None = None
     hides_input: bool = True  # it brings in input that the body does not show
+    known: frozenset[str] = frozenset()  # for a field that the dialect does not define, those that it does
     optional: bool = False  # left out, rather than refused, where it is not allowed
 
 

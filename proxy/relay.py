@@ -5,7 +5,7 @@ from time import monotonic, perf_counter
 from starlette.types import Receive, Send
 
 from proxy import ownership
-from proxy.call import Call, Route
+from proxy.call import Call, FailedAttempt, Route
 from proxy.deadlines import Deadline
 from proxy.errors import ProviderError
 from proxy.jsonio import dumps
@@ -72,7 +72,11 @@ class Relay:
         if cut or reply.failure or not call.request.stream:
             self._exchange.close()
         if error := reply.failure:
-            error.message = self._route.target.provider.without_secrets(error.message)[:LONGEST_MESSAGE]
+            target = self._route.target
+            call.failed += (
+                FailedAttempt(target.model, target.provider.name, error.code, self._exchange.status),
+            )
+            error.message = target.provider.without_secrets(error.message)[:LONGEST_MESSAGE]
             if not call.status and not (call.request.stream and rest and reply.produced):
                 raise error
             call.error, rest = error.code, rest + reply.error_frames(error)

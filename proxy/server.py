@@ -58,7 +58,9 @@ def serve(path: Path, host: str, port: int, workers: int) -> None:
     try:
         listener = config.bind_socket()
     except SystemExit:  # uvicorn has logged why
-        raise ConfigError(f"{host}:{port}", "cannot listen there: choose another --host or --port") from None
+        raise ConfigError(
+            f"{host}:{port}", "is in use, or not this machine's: choose another --host or --port"
+        ) from None
     log.info("serving: http://%s:%d, workers: %d", f"[{host}]" if ":" in host else host, port, workers)
     if workers > 1:
         with TemporaryDirectory(prefix="tokentill-metrics-") as metrics_dir:
@@ -132,7 +134,7 @@ async def _reload(app: Tokentill, path: Path, earlier: set[asyncio.Task[None]]) 
 
 
 def _refuse_reload(error: Exception) -> None:
-    log.error("reload_refused: %s. The old config stays in force.", error)
+    log.error("reload_refused: the old config stays in force, because of %s", error)
 
 
 async def _try_ledger(config: Config) -> None:

@@ -46,11 +46,16 @@ def _limit_reached(refusal: Refused, hold: Hold) -> ApiError:
     seconds = max(1, -(-refusal.lifts_in_ms // 1000))
     lifts_at = f"{datetime.now(UTC) + timedelta(milliseconds=refusal.lifts_in_ms + 500):%Y-%m-%dT%H:%M:%SZ}"
     headers = {"retry-after": str(seconds)}
-    message = f"This key's {name} limit of {show(limit)} is reached. It lifts in {seconds} s, at {lifts_at}."
+    message = f"This key's {name} limit of {show(limit)} is reached."
+    need = f"This request needs {show(refusal.needed)}{' tokens' if name == 'tokens_per_minute' else ''}"
+    if name != "requests_per_minute":
+        left = f"{show(refusal.available)} is left of this key's {name} limit of {show(limit)}"
+        message = f"{need} for its input and its output cap, and {left}."
+    message += f" It lifts in {seconds} s, at {lifts_at}."
     if refusal.needed > limit:
         message = (
-            f"This request needs {show(refusal.needed)}, more than this key's whole {name} limit of "
-            f"{show(limit)}, so waiting will not help: send less, or name a lower output cap."
+            f"{need}, more than this key's whole {name} limit of {show(limit)}, so waiting will not help: "
+            "send less, or name a lower output cap."
         )
         headers["x-should-retry"] = "false"
     elif refusal.busy and name != "requests_per_minute":

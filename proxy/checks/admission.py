@@ -1,6 +1,7 @@
 """Whether one deployment can honour a request, and may."""
 
 from collections import Counter
+from difflib import get_close_matches
 
 from billing.prices import STANDARD
 from proxy.checks import strict
@@ -46,6 +47,11 @@ def _not_allowed(gate: Gate, target: Target) -> Invalid:
     name = gate.name[:100]
     setting = f"hosted_tools: {{{name}: FEE_PER_CALL}}" if gate.hosted else f"allow: [{name}]"
     problem = f"asks for {name!r}, whose cost this proxy cannot bound"
+    if gate.known:
+        guess = "".join(
+            f" (did you mean {close!r}?)" for close in get_close_matches(name, gate.known, 1, 0.8)
+        )
+        problem = f"is not a field of this API{guess}, and might change what the provider bills"
     fix = f"the operator can allow it with `models.{target.model}.{setting}`"
     return Invalid(gate.at, f"{problem}: {fix}", "not_allowed")
 

@@ -8,10 +8,11 @@ import click
 
 from billing.errors import Unavailable
 from billing.views import AccountView
+from proxy.admin import values
 from proxy.admin.forms import AccountSearch, TermsChange, Transfer
 from proxy.admin.office import Office, Page
 from proxy.cli.base import Group, on_ledger
-from proxy.cli.output import print_table
+from proxy.cli.output import escaped, print_table
 
 
 def _show_accounts(page: Page[AccountView]) -> None:
@@ -32,7 +33,7 @@ def _show_account(account: AccountView) -> None:
 
 
 def _transfer_command(name: str, transfer: Callable[..., Awaitable[AccountView]], help: str) -> click.Command:
-    @click.command(name, help=help, context_settings={"ignore_unknown_options": name == "adjust"})  # for -5
+    @click.command(name, help=help, context_settings={"ignore_unknown_options": True})  # for -5
     @click.argument("account")
     @click.argument("amount")
     @click.option("--reference", help="Such as an invoice's id. Makes the command safe to repeat.")
@@ -41,10 +42,14 @@ def _transfer_command(name: str, transfer: Callable[..., Awaitable[AccountView]]
         if reference is None:
             reference = f"cli-{secrets.token_hex(8)}"
         try:
-            return await transfer(office, account, Transfer(amount=amount, reference=reference))
+            is_new = await office.ledger.wallet(values.account(account)) is None
+            view = await transfer(office, account, Transfer(amount=amount, reference=reference))
         except Unavailable as error:
             advice = f"it may have been applied, so repeat it with --reference {reference!r}"
             raise Unavailable(f"{error}; {advice}") from None
+        if is_new:  # or a misspelt name would pass unnoticed
+            click.echo(escaped(f"Opened a new account, {view.account}."), err=True)
+        return view
 
     return command
 

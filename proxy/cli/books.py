@@ -1,6 +1,7 @@
 """The commands on a whole ledger."""
 
 import asyncio
+import sys
 from pathlib import Path
 from typing import IO
 
@@ -58,6 +59,8 @@ def export(file: str, config_path: Path, as_json: bool) -> None:
       tokentill export ledger.jsonl
       tokentill export --config old.yaml | tokentill import --config new.yaml
     """
+    if file == "-" and sys.stdout.isatty():
+        raise click.UsageError("Name a file to write, or pipe the export into a command.")
     records = asyncio.run(_export(config_path, file))
     if as_json and file != "-":
         print_json({"records": records})
@@ -85,5 +88,7 @@ async def import_(office: Office, file: IO[bytes]) -> dict[str, int]:
     \b
       tokentill import ledger.jsonl && tokentill audit
     """
+    if file.isatty():
+        raise click.UsageError("Name the file of an export, or pipe one in.")
     with progress("records imported") as counted:
         return {"records": await archive.import_ledger(office.ledger, file, counted)}

@@ -62,7 +62,7 @@ def key() -> None:
 @click.option("--name", help="What the key is for.")
 @click.option("--expires-at", metavar="TIME", help="Such as 2030-01-31, or 2030-01-31T12:00+01:00.")
 @click.option(
-    "--model", "--models", "models", multiple=True, help="Allow only these. Repeat it, or use commas."
+    "--model", "--models", "models", multiple=True, help="Allow only these, also as fallbacks. Repeatable."
 )
 @click.option("--requests-per-minute", type=int)
 @click.option("--tokens-per-minute", type=int)

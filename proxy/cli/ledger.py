@@ -4,12 +4,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
 from billing.backends import open_ledger
 from proxy.admin.office import Office
-from proxy.config.load import _KeepText, load_config, parse_config
+from proxy.config.load import parse_config, read_document
 from proxy.config.schema import Config
 
 # Unknown keys are not among these, so a misspelt `ledger` is an error and not another ledger.
@@ -30,12 +27,8 @@ async def open_office(path: Path) -> AsyncIterator[Office]:
 
 def _ledger_config(path: Path) -> Config:
     """The config's ledger, and its models' names."""
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _KeepText
-    try:
-        document = yaml.load(path.read_bytes())
+    document = read_document(path)
+    if isinstance(document, dict) and isinstance(models := document.get("models") or {}, dict):
         kept = {key: value for key, value in document.items() if key not in _FOR_SERVING}
-        kept |= {"providers": {}, "models": {name: {} for name in document.get("models") or {}}}
-    except (OSError, YAMLError, AttributeError, TypeError):
-        return load_config(path)  # which says what is wrong with the file
-    return parse_config(kept, path.resolve().parent)
+        document = kept | {"providers": {}, "models": {name: {} for name in models}}
+    return parse_config(document, path.resolve().parent)

@@ -26,6 +26,7 @@ _WELCOME = """\
 tokentill demo. The provider is simulated: answers are made up, and billed at nova-lite's real prices.
 
   Base URL     {url}/v1
+               (Anthropic's SDKs take it without /v1)
   Key          {key}
   Account      demo, with {funds} USD
   Admin page   {url}/admin

@@ -31,17 +31,21 @@ for _tag in ("bool", "int", "float", "timestamp"):
 
 
 def load_config(path: Path) -> Config:
+    return parse_config(read_document(path), path.resolve().parent)
+
+
+def read_document(path: Path) -> object:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _KeepText
     try:
-        document = yaml.load(path.read_bytes())
+        return yaml.load(path.read_bytes())
     except OSError as error:
-        raise ConfigError(str(path), f"{error.strerror}: `tokentill init` writes a config") from None
+        fix = "name another with --config, or write one with `tokentill init`"
+        raise ConfigError(str(path), f"{error.strerror}: {fix}") from None
     except YAMLError as error:
         raise _syntax_error(path, error) from None
     except AssertionError:  # ruamel's way to refuse a version
         raise ConfigError(str(path), "has a %YAML line of an unknown version: remove it") from None
-    return parse_config(document, path.resolve().parent)
 
 
 def parse_config(document: object, folder: Path) -> Config:

@@ -138,7 +138,7 @@ def gate_unknown(request: Request, known: frozenset[str]) -> None:
     if not known.issuperset(body):
         for name, value in body.items():
             if name not in known and value is not None:
-                gate(request, name, name, hides_input=False)
+                gate(request, name, name, hides_input=False, known=known)
 
 
 def gate(request: Request, name: str, at: str, **traits: Any) -> None:

@@ -79,6 +79,9 @@ class Exposition:
         yield _counter("requests", "Requests to the metered routes.", "route model status", requests)
         yield _counter("refusals", "Requests that ended before any provider call.", "model cause", refusals)
         yield _counter("failures", "Calls that failed after a provider was tried.", "model cause", failures)
+        attempts = {labels: count for labels, [count] in self._kinds["attempt"].items()}
+        meaning = "Attempts that failed, even if another then answered."
+        yield _counter("failed_attempts", meaning, "model provider cause", attempts)
 
     def _usage(self) -> Iterator[Metric]:
         usage = self._kinds["usage"].items()

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from billing.money import format_amount
-from proxy.call import Call
+from proxy.call import Call, FailedAttempt
 
 
 class RequestLine(Struct, omit_defaults=True, gc=False):
@@ -21,6 +21,7 @@ class RequestLine(Struct, omit_defaults=True, gc=False):
     account: str | None = None
     key_id: str | None = None
     attempts: int = 0
+    failed: tuple[FailedAttempt, ...] | None = None
     stream: bool = False
     provider_ms: float | None = None
     first_token_ms: float | None = None
@@ -45,6 +46,8 @@ def describe(call: Call, seconds: float) -> RequestLine:
         line.account, line.key_id = key.account, key.id
     if call.attempts:
         line.attempts, line.provider_ms = call.attempts, int(call.provider_seconds * 1e6) / 1000
+        if call.failed:
+            line.level, line.failed = "warning", call.failed
         if call.request.stream:
             line.stream = True
             if call.first_output_at:

@@ -44,6 +44,8 @@ class Metrics:
         rows["request", call.dialect.name, call.action, model, call.status, call.error, attempts > 0][0] += 1
         if not attempts:
             return
+        for failed in call.failed:
+            rows["attempt", failed.model, failed.provider, failed.error][0] += 1
         row = rows["duration", model]
         row[bisect_left(SECONDS, seconds)] += 1
         row[-1] += seconds

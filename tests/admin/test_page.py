@@ -112,6 +112,8 @@ async def test_crediting_and_keys_when_mounted_under_a_prefix_on_a_narrow_screen
         assert (key.name, key.models, key.limits) == ("<i>ci", ("mock",), {"requests_per_minute": 60})
         assert (await proxy.get("/v1/wallet")).json["balance"] == "12.50"
 
+        box = await button(page, "Revoke <i>ci").bounding_box()
+        assert box["x"] + box["width"] <= 360
         await button(page, "Revoke <i>ci").click()
         await button(page, "Revoke key").click()
         await expect(page.locator("#keys tbody tr")).to_contain_text("revoked")

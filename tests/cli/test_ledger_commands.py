@@ -170,3 +170,8 @@ def test_a_wrong_config_or_ledger_is_one_line(tokentill, config, complaint):
     Path("tokentill.yaml").write_text(config.replace("{port}", str(free_port())))
     message = tokentill.error("credit acme 1")
     assert complaint in message and "hunter2" not in message
+
+
+def test_a_credit_says_when_it_opens_an_account_and_how_to_take_money_away(tokentill):
+    assert [tokentill("credit acme 1").stderr for _ in range(2)] == ["Opened a new account, acme.\n", ""]
+    assert "make an adjustment" in tokentill.error("credit acme -1")

@@ -84,3 +84,16 @@ def test_a_tally_grows_and_keeps_counting_without_its_folder(tmp_path, place):
     assert {row.key: row.cells for row in reader.rows()} == {
         ("größe", n, None): [0, n, 0] for n in range(3000)
     }
+
+
+async def test_a_failure_that_a_fallback_hid_is_counted_and_logged(start_proxy, provider, caplog):
+    proxy = await start_proxy({"chat": {"fallbacks": ["mock"]}})
+    provider.answer(Reply.json({}, 401))
+    with caplog.at_level("INFO", "tokentill.requests"):
+        assert (await proxy.post(CHAT, chat())).status == 200
+        await eventually(lambda: caplog.messages)
+    metric = await scrape(proxy.session, proxy.url)
+    assert metric("failed_attempts_total", model="chat", provider="openai", cause="provider_auth") == 1
+    assert (
+        '"failed":[{"model":"chat","provider":"openai","error":"provider_auth","status":401}]' in caplog.text
+    )

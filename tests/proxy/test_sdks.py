@@ -88,7 +88,9 @@ def test_the_python_examples_of_the_manual_run_against_the_demo(tmp_path):
     program.write_text(examples("python"))
     with running_demo() as demo:
         assert run_against(demo, sys.executable, program) == [
-            *ROUND_TRIP_LINES,
+            ROUND_TRIP_LINES[0],
+            "tool_use {'city': 'example'}",
+            ROUND_TRIP_LINES[1],
             "{'answer': 'simulated'}",
             "True",
         ]

@@ -267,3 +267,8 @@ async def test_keys_and_models(proxy, refused):
     for proxy.key in ("", "sk-other", "tt-" + "a" * 43):
         await refused("messages", status=401)
         assert (await proxy.get("/v1/wallet")).status == 401
+
+
+async def test_a_misspelt_field_gets_a_suggestion(proxy):
+    error = (await ask(proxy, "chat", "chat", max_token=5)).error
+    assert (error["param"], "did you mean 'max_tokens'" in error["message"]) == ("max_token", True)

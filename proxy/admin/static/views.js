@@ -58,7 +58,7 @@ export function keyTable(keys, revoke) {
 
 function limitsOf(key) {
   return [
-    key.models?.join(", "),
+    key.models && `only ${key.models.join(", ")}`,
     key.requests_per_minute && `${count(key.requests_per_minute)} requests/min`,
     key.tokens_per_minute && `${count(key.tokens_per_minute)} tokens/min`,
     key.daily_spend && `${key.daily_spend} a day`,
