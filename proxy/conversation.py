@@ -112,6 +112,7 @@ class Format(Struct, gc=False):
     name: str = "response"
     description: str | None = None
     strict: bool = False
+    strict_at: str = ""
 
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -148,6 +149,7 @@ class Request(Struct, kw_only=True):
     native_tools: list[Any] = []
     choice: ToolChoice | None = None
     parallel: bool = True
+    strict_has_optionals: bool = False  # a strict schema need not require all its properties
     format: Format | None = None
     thinking: Thinking | None = None
 

@@ -5,6 +5,8 @@ from typing import cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+LINGER_SECONDS = 60.0
+
 
 class CorkedProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -30,6 +32,8 @@ class _Corked:
 
     def close(self) -> None:
         self._flush()
+        if self._transport.get_write_buffer_size():  # a caller that never reads would keep the socket
+            self._loop.call_later(LINGER_SECONDS, self._transport.abort)
         self._transport.close()
 
     def _flush(self) -> None:

@@ -11,7 +11,7 @@ from billing.errors import Unavailable
 from proxy.call import Action, Call
 from proxy.dialects import CALLERS
 from proxy.dialects.base import CallerDialect
-from proxy.errors import ApiError
+from proxy.errors import ApiError, forget_frames
 from proxy.gateway import Gateway
 
 log = logging.getLogger("tokentill")
@@ -37,6 +37,7 @@ async def serve(
         raise
     except Exception as raised:
         error = as_api_error(raised)
+        forget_frames(raised)
         call.error = error.code
         if call.charge:  # an SDK would retry, and pay again
             error.headers["x-should-retry"] = "false"
@@ -48,7 +49,8 @@ async def serve(
             call.status, call.error = HUNG_UP, "caller_hung_up"
         for observe in gateway.observers:
             observe(call)
-        call.reply = None  # it refers back to the call, and a cycle would keep the body until a collection
+        # The reply refers back to the call, and the server keeps the scope while the connection idles.
+        call.reply = scope["tokentill"] = None
 
 
 def as_api_error(error: Exception) -> ApiError:

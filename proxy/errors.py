@@ -56,6 +56,11 @@ class ProviderError(ApiError):
         if retry_after is not None:
             self.headers["retry-after"] = str(ceil(retry_after))
 
+    @property
+    def is_outage(self) -> bool:
+        """Whether the deployment is at fault, rather than this request or the model's answer to it."""
+        return self.code not in ("provider_refused", "provider_bad_output", "invalid_tool_arguments")
+
     @classmethod
     def from_status(cls, status: int, text: str, retry_after: float | None = None) -> "ProviderError":
         """Only a complaint about the request keeps the provider's words: the rest concern the operator."""
@@ -69,6 +74,11 @@ class ProviderError(ApiError):
         if status in (401, 402, 403):
             return cls("provider_auth", "The provider refused this proxy's account or its settings.")
         return cls("provider_error", f"The provider failed (status {status}).", retry_after=retry_after)
+
+
+def forget_frames(error: BaseException) -> None:
+    """A frame that holds its own error is a cycle, which would keep the request until a collection."""
+    error.__traceback__ = error.__context__ = error.__cause__ = None
 
 
 class ConfigError(Exception):

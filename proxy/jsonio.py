@@ -28,6 +28,7 @@ def as_double(value: Any) -> Any:
 
 
 loads = msgspec.json.Decoder(float_hook=_exact).decode
+loads_as_doubles = msgspec.json.Decoder().decode  # for numbers that are computed with, and not passed on
 dumps = msgspec.json.Encoder().encode
 
 # An escaped backslash, a surrogate pair, or half of one

@@ -40,6 +40,9 @@ class Target:
     def allows(self, feature: str) -> bool:
         return feature in self.config.allow or feature in self.config.hosted_tools
 
+    def recover(self) -> None:
+        self.failures, self.resting_until = 0, 0.0
+
     def rest(self, retry_after: float | None) -> None:
         """Stand back after a failure: for as long as the provider asks, or longer each time."""
         now = time.monotonic()

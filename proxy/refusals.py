@@ -1,5 +1,6 @@
 """What a provider's error status means for the caller."""
 
+import asyncio
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,14 +12,16 @@ from proxy.jsonio import as_object
 from proxy.upstream import Exchange
 
 LONGEST_RETRY_AFTER = 3600.0
+BODY_SECONDS = 2.0  # the status says enough without it
 _ENOUGH_BYTES = 2**16
 
 
 async def read_refusal(exchange: Exchange, dialect: ProviderDialect) -> ProviderError:
     body = b""
-    with suppress(ProviderError):
-        while len(body) < _ENOUGH_BYTES and (chunk := await exchange.read()):
-            body += chunk
+    with suppress(ProviderError, TimeoutError):
+        async with asyncio.timeout(BODY_SECONDS):
+            while len(body) < _ENOUGH_BYTES and (chunk := await exchange.read()):
+                body += chunk
     text = body.decode(errors="replace")
     status = 403 if exchange.status == 400 and dialect.blames_operator(text) else exchange.status
     return ProviderError.from_status(status, _message(text), _retry_after(exchange.headers))

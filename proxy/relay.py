@@ -7,7 +7,7 @@ from starlette.types import Receive, Send
 from proxy import ownership
 from proxy.call import Call, FailedAttempt, Route
 from proxy.deadlines import Deadline
-from proxy.errors import ProviderError
+from proxy.errors import ProviderError, forget_frames
 from proxy.jsonio import dumps
 from proxy.refusals import read_refusal
 from proxy.reply import Reply
@@ -37,7 +37,7 @@ class Relay:
             try:
                 await self._carry(receive)
             except ProviderError as error:
-                cut = error
+                forget_frames(cut := error)
             call.provider_seconds += perf_counter() - began
             await self._conclude(cut)
         finally:
@@ -62,26 +62,30 @@ class Relay:
         if exchange.status != 200:
             raise await read_refusal(exchange, route.dialect)
         kind = exchange.headers.get(b"content-type", b"")
-        call.reply = Reply(call, route, self._cap, b"stream" in kind or (stream and b"json" not in kind))
+        streamed = b"event" in kind or (stream and b"json" not in kind)
+        call.reply = Reply(call, route, self._cap, streamed)
         return call.reply
 
     async def _conclude(self, cut: ProviderError | None) -> None:
-        call = self._call
+        call, target = self._call, self._route.target
         reply = call.reply or Reply(call, self._route, self._cap, streamed=True)
         rest = self._unsent + reply.close(cut)
         if cut or reply.failure or not call.request.stream:
             self._exchange.close()
         if error := reply.failure:
-            target = self._route.target
             call.failed += (
                 FailedAttempt(target.model, target.provider.name, error.code, self._exchange.status),
             )
             error.message = target.provider.without_secrets(error.message)[:LONGEST_MESSAGE]
+            if error.is_outage:
+                target.rest(error.retry_after)
             if not call.status and not (call.request.stream and rest and reply.produced):
                 raise error
             call.error, rest = error.code, rest + reply.error_frames(error)
-        elif reply.decoder.stored_ids:
-            await ownership.remember(call, reply)
+        else:
+            target.recover()
+            if reply.decoder.stored_ids:
+                await ownership.remember(call, reply)
         await self._finish(rest)
 
     async def _finish(self, rest: bytes) -> None:

@@ -1,16 +1,14 @@
-"""One provider reply on its way to the caller: bytes in, bytes out, and what to bill. It does no I/O."""
-
-from msgspec.structs import replace
+"""One provider reply on its way to the caller: bytes in, and bytes out. It does no I/O."""
 
 from billing.usage import Usage
 from proxy.call import Call, Route
 from proxy.dialects.base import MALFORMED
 from proxy.errors import ApiError, ProviderError
-from proxy.estimate import typical_tokens
 from proxy.events import Event
 from proxy.framing import Framer, WholeBody, check_size
 from proxy.jsonio import without_half_characters
 from proxy.normaliser import Normaliser
+from proxy.tariff import billed_usage
 
 _BACKSLASH = ord("\\")  # an integer is found several times faster than bytes
 
@@ -56,7 +54,7 @@ class Reply:
                 self._size += len(chunk or b"")
                 check_size(self._size)
             for name, data in self._framer.close() if chunk is None else self._framer.feed(chunk):
-                if _BACKSLASH in data and b"\\ud" in data:
+                if _BACKSLASH in data and (b"\\ud" in data or b"\\uD" in data):
                     data = without_half_characters(data)
                 decoded = decoder.frame(name, data) if self._streamed else decoder.whole(data)
                 events = normaliser.apply(decoded)
@@ -107,23 +105,8 @@ class Reply:
 
     def usage(self) -> tuple[Usage, bool]:
         """The usage, and whether any of it is our estimate."""
-        if self._usage:
-            return self._usage
-        decoder, request, produced = self.decoder, self._call.request, self._normaliser.produced
-        usage = replace(decoder.usage or Usage())
-        lacks_input = not usage.prompt
-        lacks_output = not (decoder.usage and decoder.usage_is_final) or bool(produced and not usage.output)
-        if lacks_input:
-            usage.input = self._call.estimate.typical_input(self.target)
-        if lacks_output:
-            most = self._cap * request.choices
-            usage.output = max(usage.output, most if decoder.runs_on else min(typical_tokens(produced), most))
-        if "1h" in request.cache_marks and self.target.profile.caches_an_hour and not decoder.splits_writes:
-            usage.cache_write, usage.cache_write_1h = 0, usage.cache_write + usage.cache_write_1h
-        if decoder.hosted_calls:
-            fees = self.target.price.fees
-            usage.hosted_calls = {name: n for name, n in decoder.hosted_calls.items() if name in fees} or None
-        return usage, lacks_input or lacks_output
+        produced = self._normaliser.produced
+        return self._usage or billed_usage(self._call, self.target, self.decoder, produced, self._cap)
 
     def _encode(self, name: bytes, decoded: list[Event], events: list[Event]) -> bytes:
         echo = self.decoder.echo if self.decoder.same_dialect else None

@@ -59,7 +59,8 @@ class StreamRelay(Relay):
                     return None
                 if is_silent:
                     raise went_silent()
-                if now > self._spoke_at + quiet and not self._writing and (call.reply or self._last_resort):
+                may_speak = not call.gone and not self._writing and (call.reply or self._last_resort)
+                if may_speak and now > self._spoke_at + quiet:
                     self._keeping_alive = asyncio.create_task(self._write(KEEP_ALIVE))
         finally:
             pump.cancel()

@@ -2,16 +2,21 @@
 
 import time
 
+from msgspec.structs import replace
+
 from billing import rules
 from billing.errors import Refused
 from billing.money import format_amount
 from billing.prices import to_nanos
 from billing.records import Charge, Hold
+from billing.usage import Usage
 from proxy.call import Call
+from proxy.caps import LEAST_CAP, USUAL_CAP
 from proxy.conversation import Gate
+from proxy.dialects.base import Decoder
+from proxy.estimate import typical_tokens
 from proxy.jsonio import Json
 from proxy.models import Target
-from proxy.stages.estimator import LEAST_CAP, USUAL_CAP
 
 UNSTATED_HOSTED_CALLS = 20  # how many calls of a hosted tool to hold for, when the request sets no limit
 
@@ -90,6 +95,24 @@ def breakdown(call: Call, hold: Hold, cap: int) -> dict[str, int]:
     tools = to_nanos(min(call.estimate.tool_tokens(target), tokens) * input_rate, markup)
     history = to_nanos(tokens * input_rate, markup) - tools
     return {"tools": tools, "history": history, "output": total - tools - history}
+
+
+def billed_usage(call: Call, target: Target, decoder: Decoder, produced: int, cap: int) -> tuple[Usage, bool]:
+    """The provider's counts, with a fair guess for any that it left out; and whether there is one."""
+    request, usage = call.request, replace(decoder.usage or Usage())
+    lacks_input = not usage.prompt
+    lacks_output = not (decoder.usage and decoder.usage_is_final) or bool(produced and not usage.output)
+    if lacks_input:
+        usage.input = call.estimate.typical_input(target)
+    if lacks_output:
+        most = cap * request.choices
+        usage.output = max(usage.output, most if decoder.runs_on else min(typical_tokens(produced), most))
+    if "1h" in request.cache_marks and target.profile.caches_an_hour and not decoder.splits_writes:
+        usage.cache_write, usage.cache_write_1h = 0, usage.cache_write + usage.cache_write_1h
+    if decoder.hosted_calls:
+        priced = {name: calls for name, calls in decoder.hosted_calls.items() if name in target.price.fees}
+        usage.hosted_calls = priced or None
+    return usage, lacks_input or lacks_output
 
 
 def charge_for(call: Call) -> Charge | None:

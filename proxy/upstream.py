@@ -7,6 +7,7 @@ which is wanted here, and it costs more per request than the whole chain.
 import asyncio
 from collections.abc import Container, Mapping
 from functools import lru_cache
+from time import monotonic
 from typing import Protocol
 from weakref import WeakSet
 
@@ -21,14 +22,19 @@ from proxy.inbox import Inbox
 from proxy.providers import Provider
 
 POOL_IDLE_SECONDS = 4.0  # below the 5 s after which common servers close an idle connection
+STALE_SECONDS = 1.0  # a connection that breaks later than this was alive, and its request may have been run
+_PIECE_BYTES = 2**18  # under TLS, a single write never shows as unsent
 
 
 class Exchange(Protocol):
     """One request and its response. Failures are ProviderErrors."""
 
-    sent: bool
     status: int
     headers: Mapping[bytes, bytes]  # by lower-case name
+
+    @property
+    def sent(self) -> bool:
+        """Whether the provider may have the whole request."""
 
     async def open(self, path: str, headers: Mapping[str, str], body: bytes) -> None: ...
 
@@ -81,10 +87,15 @@ class HttpExchange:
     _inbox: Inbox
 
     def __init__(self, upstream: Upstream, provider: Provider) -> None:
-        self.sent, self.status = False, 0
+        self.status = 0
         self.headers: Mapping[bytes, bytes] = {}
         self._upstream, self._provider = upstream, provider
         self._connection: Connection | None = None
+
+    @property
+    def sent(self) -> bool:
+        transport = self._connection and self._connection.transport
+        return bool(self.status or (transport and not transport.get_write_buffer_size()))
 
     async def open(self, path: str, headers: Mapping[str, str], body: bytes) -> None:
         provider, upstream = self._provider, self._upstream
@@ -103,13 +114,16 @@ class HttpExchange:
             except (ClientError, HttpProcessingError, OSError, RuntimeError):
                 raise ProviderError("provider_unreachable", "The provider could not be reached.") from None
             protocol, transport = connection.protocol, connection.transport
-            if protocol is None or transport is None or transport.is_closing():
+            # Bytes that came while it was pooled would be taken for this call's answer.
+            if protocol is None or transport is None or transport.is_closing() or protocol.should_close:
                 connection.close()
                 continue
             self._connection, self._inbox = connection, (inbox := Inbox(upstream.loop, transport))
             protocol.set_parser(inbox, None)
-            transport.writelines((b"%bcontent-length: %d\r\n\r\n" % (head, len(body)), body))
-            self.sent = True
+            transport.writelines((b"%bcontent-length: %d\r\n\r\n" % (head, len(body)), body[:_PIECE_BYTES]))
+            for start in range(_PIECE_BYTES, len(body), _PIECE_BYTES):
+                transport.write(body[start : start + _PIECE_BYTES])
+            sent_at = monotonic()
             while not inbox.status and not inbox.is_over:
                 await inbox.change()
             if inbox.status:
@@ -119,7 +133,7 @@ class HttpExchange:
                 return
             self.close()
             # Only a pooled connection that the provider had just closed is worth another try.
-            if inbox.head_bytes or protocol not in upstream.used:
+            if inbox.head_bytes or protocol not in upstream.used or monotonic() > sent_at + STALE_SECONDS:
                 break
         raise ProviderError("provider_cut", "The provider closed the connection without an answer.")
 
@@ -141,11 +155,12 @@ class HttpExchange:
             return
         protocol, transport = connection.protocol, connection.transport
         self._inbox.close()
-        if transport and transport.get_write_buffer_size():  # a close would wait for the provider to read it
-            transport.abort()
-        if protocol is not None and transport and self._inbox.is_reusable:
+        # After a refusal, the provider may not have read the whole request.
+        if protocol is not None and transport and self._inbox.is_reusable and self.status == 200:
             transport.resume_reading()
             protocol.set_parser(None, None)
             connection.release()
         else:
+            if transport:
+                transport.abort()  # a close would wait for the provider to read what is left
             connection.close()

@@ -72,7 +72,7 @@ def _check_abilities(request: Request, target: Target) -> None:
 def _check_strict(request: Request, target: Target) -> None:
     profile = target.profile
     rules = profile.schema_rules if profile.strict else "checked"
-    all_required = request.dialect != "messages"  # whose strict mode has optional properties
+    all_required = not request.strict_has_optionals
     counts: Counter[str] | None = None
     for tool in request.tools:
         if tool.strict:
@@ -87,11 +87,6 @@ def _check_strict(request: Request, target: Target) -> None:
     wanted = request.format
     if wanted and wanted.strict and wanted.schema is not None:
         if not profile.strict:
-            at = (
-                wanted.at
-                if request.dialect == "messages"
-                else wanted.schema_at.removesuffix("schema") + "strict"
-            )
-            raise Unsupported(at, target.model, "it cannot enforce a schema")
+            raise Unsupported(wanted.strict_at, target.model, "it cannot enforce a schema")
         found = strict.check_schema(wanted.schema, wanted.schema_at, rules, all_required)
         strict.check_counts(found, strict.RULES[rules].per_request, wanted.schema_at)

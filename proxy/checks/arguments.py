@@ -1,14 +1,12 @@
 """Check the calls that a model makes against their tools' schemas, in bounded time and memory."""
 
-from typing import Any
 
 import jsonschema_rs
-import msgspec
 
 from proxy import limits
 from proxy.conversation import Tool
 from proxy.errors import Invalid, ProviderError
-from proxy.jsonio import dumps
+from proxy.jsonio import dumps, loads_as_doubles
 from proxy.schemas import Expansion, applications, resolve, subschemas
 
 _PATTERN_OPTIONS = jsonschema_rs.FancyRegexOptions(backtrack_limit=10_000, size_limit=2**18)
@@ -24,7 +22,11 @@ class ArgumentChecker:
     def fault(self, name: str, arguments: str) -> ProviderError | None:
         if name not in self._checks:
             return _failed(name, "there is no such tool")
-        (schema, validator), value = self._checks[name], _plain(arguments)
+        schema, validator = self._checks[name]
+        try:
+            value = loads_as_doubles(arguments)
+        except (ValueError, RecursionError):
+            value = None
         if not isinstance(value, dict) or limits.nests_too_deep(value):
             return _failed(name, "its arguments are not a JSON object")
         if applications(schema, value, limits.CHECK_STEPS) > limits.CHECK_STEPS:
@@ -50,7 +52,7 @@ class ArgumentChecker:
         if Expansion(tool.schema).size > _LARGEST_EXPANSION:
             raise Invalid(tool.schema_at, "grows too large to check once its references are followed")
         try:
-            schema = _plain(dumps(tool.schema))
+            schema = loads_as_doubles(dumps(tool.schema))
             return jsonschema_rs.validator_for(schema, offline=True, pattern_options=_PATTERN_OPTIONS)
         except (ValueError, TypeError, jsonschema_rs.ReferencingError) as error:
             raise _unusable(tool.schema_at, str(error).partition("\n")[0][:300]) from None
@@ -58,14 +60,6 @@ class ArgumentChecker:
 
 def _unusable(at: str, reason: str) -> Invalid:
     return Invalid(at, f"cannot be used to check calls: {reason}", "invalid_schema")
-
-
-def _plain(text: str | bytes) -> Any:
-    """With every fraction as a double, which is what the validator takes."""
-    try:
-        return msgspec.json.decode(text)
-    except (ValueError, RecursionError):
-        return None
 
 
 def _failed(name: str, why: str) -> ProviderError:

@@ -3,7 +3,7 @@
 from proxy.conversation import Reasoning, Request, Tool, ToolCall, ToolResult, Turn
 from proxy.dialects import writing
 from proxy.errors import Unsupported
-from proxy.jsonio import Json
+from proxy.jsonio import Json, as_double
 from proxy.models import Target
 
 LEAST_BUDGET = 1024
@@ -63,7 +63,7 @@ def can_resume_thinking(turns: list[Turn]) -> bool:
 def fit_budget(fields: Json, cap: int) -> None:
     """The budget must be below the cap, which is known only once the hold is taken."""
     thinking = fields.get("thinking") or {}
-    if thinking.get("type") == "enabled" and thinking["budget_tokens"] >= cap:
+    if thinking.get("type") == "enabled" and as_double(thinking["budget_tokens"]) >= cap:
         if cap > LEAST_BUDGET:
             fields["thinking"] = thinking | {"budget_tokens": max(LEAST_BUDGET, cap * 3 // 4)}
         else:

@@ -84,6 +84,7 @@ def read_format(holder: Json, at: str, nested: bool) -> Format | None:
         maybe(inner, "name", str, inner_at) or "response",
         maybe(inner, "description", str, inner_at),
         maybe(inner, "strict", bool, inner_at) or False,
+        f"{inner_at}.strict",
     )
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from proxy.errors import ProviderError
 from proxy.estimate import typical_tokens
 from proxy.framing.sse import event
-from proxy.jsonio import Json, dumps, loads, to_text
+from proxy.jsonio import Json, dumps, loads_as_doubles, to_text
 from proxy.mock.samples import sample
 
 _ORDER = re.compile(r"\[mock:(?:([45]\d\d)|(cut)|delay=(\d{1,3}(?:\.\d+)?))\]")
@@ -31,7 +31,11 @@ class MockExchange:
     _cut = False
 
     async def open(self, path: str, headers: Mapping[str, str], body: bytes) -> None:
-        self.sent, request = True, loads(body)
+        self.sent = True
+        try:
+            request = loads_as_doubles(body)
+        except ValueError:
+            return self._refuse(400, "The mock provider takes no number past the range of a double.")
         orders = _ORDER.findall(to_text(request.get("messages", [request.get("input")])[-1]))
         await asyncio.sleep(max((float(delay) for _, _, delay in orders if delay), default=0))
         self._cut = any(cut for _, cut, _ in orders)

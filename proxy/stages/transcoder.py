@@ -7,8 +7,7 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from proxy.call import Call
-from proxy.errors import Invalid, ProviderError
-from proxy.models import Target
+from proxy.errors import Invalid, ProviderError, forget_frames
 from proxy.relay import Relay
 from proxy.routing import prepare
 from proxy.stages import Stage
@@ -40,27 +39,16 @@ class Transcoder(Stage):
                 call.reply, call.attempts = None, call.attempts + 1
                 if call.request.stream:
                     last_resort = not queue and failures >= target.config.retries
-                    await StreamRelay(call, route, send, last_resort).run(receive)
-                else:
-                    await Relay(call, route, send).run(receive)
-                return _judge(target, call.error)
+                    return await StreamRelay(call, route, send, last_resort).run(receive)
+                return await Relay(call, route, send).run(receive)
             except Invalid:  # a fallback that cannot honour this request
                 continue
             except ProviderError as error:
-                failure = error
+                forget_frames(failure := error)
                 if error.status == 400 or call.gone or (call.reply and call.reply.billable):
                     break
-                target.rest(error.retry_after)
                 pause = FIRST_PAUSE_SECONDS * 2**failures if error.retry_after is None else error.retry_after
                 if failures < target.config.retries and pause <= LONGEST_PAUSE_SECONDS:
                     queue.append((target, time.monotonic() + pause, failures + 1))
         assert failure, "the validator found a route"
         raise failure
-
-
-def _judge(target: Target, error: str | None) -> None:
-    """After an attempt that reached the caller, though its stream may have ended in an error."""
-    if error and error.startswith("provider_") and error != "provider_bad_output":
-        target.rest(None)
-    else:
-        target.failures, target.resting_until = 0, 0

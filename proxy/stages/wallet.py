@@ -11,9 +11,9 @@ from billing.money import format_amount
 from billing.records import Settlement
 from proxy import tariff
 from proxy.call import Call
+from proxy.caps import tighten
 from proxy.shortfall import explain, suspended
 from proxy.stages import Stage
-from proxy.stages.estimator import tighten
 
 
 class Wallet(Stage):

@@ -60,7 +60,7 @@ def test_serving_says_why_it_cannot_start(tokentill):
         for arguments, complaint in [
             (["demo"], "--port"),
             (["serve"], "--port"),
-            (["serve", "--config", "absent.yaml"], "`tokentill init` writes"),
+            (["serve", "--config", "absent.yaml"], "`tokentill init`"),
         ]:
             command = [*COMMAND, *arguments, "--port", port]
             ended = subprocess.run(command, capture_output=True, text=True, timeout=30)

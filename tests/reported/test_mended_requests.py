@@ -133,3 +133,10 @@ async def test_references_of_a_large_body_are_expanded_off_the_event_loop(proxy,
         proxy, provider, "chat", "gemini", cap=10, tools=[tool("chat", f"t{i}", schema) for i in range(4)]
     )
     assert threading.main_thread() not in threads
+
+
+async def test_what_only_anthropic_understands_reaches_it(proxy, provider):
+    settings = {"role": "system", "content": [], "output_config": {"effort": "low"}}
+    fields = {"max_tokens": 0, "diagnostics": {"previous_message_id": None}}
+    body = await sent(proxy, provider, "messages", "messages", history=[settings, MORE], **fields)
+    assert (body["messages"][1:], body | fields) == ([settings, MORE], body)

@@ -257,15 +257,21 @@ def redis_server(*settings: str, program: str = "redis-server") -> Iterator[Redi
         yield server
 
 
+def self_signed(directory: Path) -> tuple[Path, Path]:
+    """A key and a certificate for the loopback address."""
+    key, certificate = directory / "key.pem", directory / "certificate.pem"
+    request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test -addext"
+    files = ["-keyout", str(key), "-out", str(certificate)]
+    openssl = [find_program("openssl", "openssl"), *request.split(), f"subjectAltName=IP:{HOST}", *files]
+    subprocess.run(openssl, check=True, capture_output=True)
+    return key, certificate
+
+
 @contextlib.contextmanager
 def tls_redis_server() -> Iterator[Redis]:
     """Its `url` is the TLS port's. Its `client` uses the plain one."""
     with _directory() as directory:
-        key, certificate, port = directory / "key.pem", directory / "certificate.pem", free_port()
-        request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=ledger -addext"
-        files = ["-keyout", str(key), "-out", str(certificate)]
-        openssl = [find_program("openssl", "openssl"), *request.split(), f"subjectAltName=IP:{HOST}", *files]
-        subprocess.run(openssl, check=True, capture_output=True)
+        (key, certificate), port = self_signed(directory), free_port()
         tls = f"tls-port {port}", f"tls-cert-file {certificate}", f"tls-key-file {key}", "tls-auth-clients no"
         with redis_server(*tls) as server:
             server.url = f"rediss://{HOST}:{port}/0?ssl_ca_certs={certificate}"

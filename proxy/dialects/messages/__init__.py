@@ -15,5 +15,6 @@ PROVIDER = ProviderDialect(
     write,
     set_cap,
     MessagesDecoder,
+    least_cap=0,
     blames_operator=lambda body: "credit balance" in body or "usage limits" in body,
 )

@@ -19,6 +19,7 @@ _REASONS: dict[str, Reason] = {
     "model_context_window_exceeded": "length",
     "refusal": "content_filter",
 }
+_COUNTED = ("message", "fallback_message")
 _ERROR_STATUSES = {"invalid_request_error": 400, "rate_limit_error": 429, "timeout_error": 504}
 
 
@@ -120,7 +121,7 @@ class MessagesDecoder(Decoder):
         # Side iterations, such as an advisor's or a compaction's, are not in the top-level counts.
         for part in (
             counts,
-            *(each for each in counts.get("iterations") or () if each.get("type") != "message"),
+            *(each for each in counts.get("iterations") or () if each.get("type") not in _COUNTED),
         ):
             written = count(part.get("cache_creation_input_tokens"))
             long = count((part.get("cache_creation") or {}).get("ephemeral_1h_input_tokens"))

@@ -54,11 +54,13 @@ class _Mender:
             content = self.content(message["content"])
             if not content and message is given[-1] and message["role"] == "user":
                 content = BLANK_TURN if not mended or mended[-1]["role"] != "user" else ""
-            if content and after_blank and mended and mended[-1]["role"] == message["role"]:
+            is_bare = len(message) == 2  # others carry settings, which are kept with or without content
+            joins = after_blank and mended and len(mended[-1]) == 2 and mended[-1]["role"] == message["role"]
+            if content and is_bare and joins:
                 content = _as_blocks(mended.pop()["content"]) + _as_blocks(content)
-            if content:
+            after_blank = not content and (is_bare or message["role"] != "system")
+            if not after_blank:
                 mended.append(message | {"content": content})
-            after_blank = not content
         return mended
 
     def content(self, content: str | list[Json]) -> str | list[Json]:

@@ -16,7 +16,7 @@ VERSIONS = ("2023-06-01", "2026-10-21")
 _FIELDS = frozenset(
     "model max_tokens messages system stream stop_sequences temperature top_p top_k metadata tools "
     "tool_choice thinking output_config output_format cache_control service_tier speed inference_geo "
-    "container mcp_servers context_management".split()
+    "container mcp_servers context_management diagnostics".split()
 )
 _TOOL_FIELDS = frozenset(
     "type name description input_schema strict cache_control defer_loading eager_input_streaming "
@@ -50,8 +50,9 @@ _HARMLESS_BETAS = frozenset(
 def read(body: Json, headers: Mapping[bytes, bytes]) -> Request:
     request = Request(dialect="messages", body=body, model=need(body, "model", str))
     fields.gate_unknown(request, _FIELDS)
+    request.strict_has_optionals = True
     request.stream = maybe(body, "stream", bool) or False
-    request.cap = fields.whole_number(body, "max_tokens", 1)
+    request.cap = fields.whole_number(body, "max_tokens", 0)  # zero only warms the cache
     fields.read_sampling(request, "temperature", "top_p", "top_k")
     fields.read_stop(request, "stop_sequences")
     request.cache_prompt = fields.cache_mark(request, body, "")
@@ -81,7 +82,9 @@ def _read_output(request: Request) -> None:
     for holder, name, at in ((body, "output_format", ""), (config, "format", "output_config")):
         if wanted := maybe(holder, name, dict, at):
             at = fields.path(at, name)
-            request.format = Format(at, need(wanted, "schema", dict, at), f"{at}.schema", strict=True)
+            request.format = Format(
+                at, need(wanted, "schema", dict, at), f"{at}.schema", strict=True, strict_at=at
+            )
     effort = fields.effort(config, "effort", "output_config")
     thinking = maybe(body, "thinking", dict) or {}
     kind = need(thinking, "type", str, "thinking") if thinking else None
@@ -98,6 +101,8 @@ def _read_costly(request: Request) -> None:
     body = request.body
     if body.get("container"):
         raise fields.stored_elsewhere("container")
+    if (maybe(body, "diagnostics", dict) or {}).get("previous_message_id"):
+        raise fields.stored_elsewhere("diagnostics.previous_message_id")
     if body.get("mcp_servers"):
         fields.gate(request, "mcp", "mcp_servers", hosted=True)
     if body.get("inference_geo") not in (None, "global"):
