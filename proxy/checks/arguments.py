@@ -1,6 +1,5 @@
 """Check the calls that a model makes against their tools' schemas, in bounded time and memory."""
 
-
 import jsonschema_rs
 
 from proxy import limits

@@ -1,6 +1,5 @@
 """Bound the input, and find the most output that each deployment could give."""
 
-
 from starlette.types import Receive, Scope, Send
 
 from proxy.call import Call

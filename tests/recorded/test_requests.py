@@ -11,7 +11,7 @@ from tests.support.shared import recordings
 CALLERS = {"openai-chat": "chat", "openai-compatible": "chat", "openai-responses": "responses"}
 # Each of these is a refusal that the product means to make. The text is from its message.
 MEANT = (
-    "whose cost this proxy cannot bound",
+    "the operator can allow it",
     "has no price",
     "kept in the provider account",
     "this account has stored",
