@@ -11,34 +11,39 @@ class Deadlines:
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self.pending: set[Deadline] = set()
-        self._timer = self.loop.call_later(TICK_SECONDS, self._tick)
+        self.is_ticking = False
 
-    def close(self) -> None:
-        self._timer.cancel()
+    def wind(self) -> None:
+        self.is_ticking = True
+        self.loop.call_later(TICK_SECONDS, self._tick)
 
     def _tick(self) -> None:
-        self._timer, now = self.loop.call_later(TICK_SECONDS, self._tick), monotonic()
+        now, self.is_ticking = monotonic(), False
         for deadline in [each for each in self.pending if each.at <= now]:
             self.pending.remove(deadline)
             deadline.task.cancel()
+        if self.pending:
+            self.wind()
 
 
 class Deadline:
     """Raises TimeoutError in its `with` block once `at` has passed. The block may move `at`."""
 
-    __slots__ = ("_pending", "at", "task")
+    __slots__ = ("_deadlines", "at", "task")
 
     def __init__(self, deadlines: Deadlines, seconds: float) -> None:
         task = asyncio.current_task(deadlines.loop)
         assert task
-        self.task, self.at, self._pending = task, monotonic() + seconds, deadlines.pending
+        self.task, self.at, self._deadlines = task, monotonic() + seconds, deadlines
 
     def __enter__(self) -> "Deadline":
-        self._pending.add(self)
+        self._deadlines.pending.add(self)
+        if not self._deadlines.is_ticking:
+            self._deadlines.wind()
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        if self in self._pending:
-            self._pending.remove(self)
+        if self in (pending := self._deadlines.pending):
+            pending.remove(self)
         elif self.task.uncancel() == 0 and kind is asyncio.CancelledError:
             raise TimeoutError

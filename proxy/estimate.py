@@ -22,6 +22,7 @@ _TURN_TOKENS = 6
 _TOOL_TOKENS = 12  # around each definition, call and result
 _PAGE_TEXT_TOKENS = 4000  # a page is billed as its picture and its text
 _OPAQUE_CHARACTERS = 4  # of a signature, to a token; the fewest seen is 4.8
+_MOST_CHARACTERS = 8  # to a token, in any text but padding
 _TYPICAL_BYTES = 4  # of text, to a token
 _TYPICAL_MEDIA_TOKENS = 1000
 
@@ -57,7 +58,8 @@ class Estimate:
     def tighten(self, vocabulary: Vocabulary, windows: int) -> None:
         """Count properly. It blocks."""
         tools, history, opaque, blocks = _texts(self._request)
-        self._tools, self._history = (_measure(text, vocabulary, windows) for text in (tools, history))
+        if len(history) <= windows * _MOST_CHARACTERS:  # or else the bound is the window, whatever the count
+            self._tools, self._history = (_measure(text, vocabulary, windows) for text in (tools, history))
         self._framing += opaque // _OPAQUE_CHARACTERS + blocks * _TOOL_TOKENS
         deadline = time.thread_time() + PAGE_COUNTING_SECONDS
         for media in self._request.media:

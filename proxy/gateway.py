@@ -89,7 +89,6 @@ async def open_gateway(setup: Setup) -> AsyncIterator[Gateway]:
         ledger = await open_configured_ledger(setup.config, START_SECONDS)
         stack.push_async_callback(ledger.close)
         gateway = Gateway(setup, ledger, Spool(state_folder(setup.config) / "settlements"))
-        stack.callback(gateway.deadlines.close)
         stack.push_async_callback(gateway.upstream.close)
         stack.push_async_callback(stop, asyncio.create_task(gateway.teller.run()))
         stack.push_async_callback(gateway.teller.drain, SETTLE_SECONDS)

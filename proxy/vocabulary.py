@@ -11,7 +11,6 @@ WAIT_SECONDS = 3.0
 RETRY_SECONDS = 300.0
 _SLICE = 4096  # characters at a time: tiktoken's cost is not linear on long runs of one kind
 _MOST_COUNTS = 50_000
-_MOST_CHARACTERS = 8  # to a token, in any text but padding
 
 
 class Vocabulary:
@@ -23,9 +22,7 @@ class Vocabulary:
         self._began = 0.0
 
     def count(self, text: str, enough: int) -> int | None:
-        """o200k tokens, up to a little past `enough`; None if far past, or with no vocabulary. It blocks."""
-        if len(text) > enough * _MOST_CHARACTERS:
-            return None
+        """o200k tokens, up to a little past `enough`; or None without the vocabulary. It blocks."""
         encode = self._encode or self._wait()
         if encode is None:
             return None

@@ -1,10 +1,13 @@
 """Server-sent events, as the HTML standard defines them. Comments, `id` and `retry` are dropped."""
 
+import re
+
 from proxy.framing import Frame, check_size
 
 KEEP_ALIVE = b": keep-alive\n\n"
 _BOM = b"\xef\xbb\xbf"
-_CR, _LF = b"\r\n"  # as integers, for which `in` is several times faster
+_CR = ord("\r")  # an integer is found several times faster than bytes
+_USUAL = re.compile(rb"(?:event: (.*)\n)?data: (.+)")
 _MOST_LINES = 10**6  # of one event, since a line takes memory however short it is
 
 
@@ -32,8 +35,9 @@ class SseFramer:
         blocks, frames = chunk.split(b"\n\n"), []
         unfinished += blocks.pop()
         for block in blocks:
-            frame = (b"", block[6:]) if _LF not in block and block[:6] == b"data: " else _fields(block)
-            if frame[1]:
+            if usual := _USUAL.fullmatch(block):
+                frames.append((usual[1] or b"", usual[2]))
+            elif (frame := _fields(block))[1]:
                 frames.append(frame)
         return frames
 

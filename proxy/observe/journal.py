@@ -27,6 +27,7 @@ class Journal(logging.Handler):
         super().__init__()
         self._descriptor = descriptor
         self._waiting: deque[object] = deque()
+        self._has_work = threading.Event()
         self._writing = False
         self._dropped = self._dropped_and_told = 0
         threading.Thread(target=self._run, name="journal", daemon=True).start()
@@ -46,6 +47,8 @@ class Journal(logging.Handler):
     def write(self, line: object) -> None:
         if len(self._waiting) < MOST_WAITING:
             self._waiting.append(line)
+            if not self._has_work.is_set():
+                self._has_work.set()
         else:
             self._dropped += 1
 
@@ -70,7 +73,9 @@ class Journal(logging.Handler):
     def _run(self) -> None:
         encoder, waiting = msgspec.json.Encoder(), self._waiting
         while True:
+            self._has_work.wait()
             time.sleep(WRITE_SECONDS)
+            self._has_work.clear()
             while waiting:
                 self._writing = True
                 lines = [waiting.popleft() for _ in range(min(len(waiting), _BATCH))]

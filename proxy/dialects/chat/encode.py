@@ -85,7 +85,8 @@ class ChatEncoder(Encoder):
                 frames.append(self._flush())
                 self._index = event.index
                 frames.append(self._open())
-        frames.append(self._flush())
+        if self._extras:
+            frames.append(self._flush())
         return b"".join(frames)
 
     def end(self, usage: Usage) -> bytes:
@@ -105,14 +106,14 @@ class ChatEncoder(Encoder):
 
     def _chunk(self, delta: Json, reason: str | None = None) -> bytes:
         choice = {"index": self._index, "delta": delta, "finish_reason": reason}
-        chunk = {**self._envelope(), "choices": [choice]}
+        chunk = {**(self._head or self._envelope()), "choices": [choice]}
         if extras := self._extras:
             delta |= extras.get("message", {})
             choice |= extras.get("choice", {})
             chunk |= extras.get("reply", {})
             self._extras = {}
         frame = b"data: %b\n\n" % dumps(chunk)
-        return self._open() + frame
+        return frame if self._index in self._opened else self._open() + frame
 
     def _open(self) -> bytes:
         if self._index in self._opened:
