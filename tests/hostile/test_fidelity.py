@@ -1,12 +1,14 @@
 """A caller's values reach the provider unchanged and in their order, and a model's reach the caller."""
 
 import json
+from decimal import Decimal
 
 import pytest
 
 from tests.support import wire
-from tests.support.callers import PATHS, ask, hear, round_trip, tool
+from tests.support.callers import PATHS, ask, body, hear, round_trip, tool
 from tests.support.sent import tool_history
+from tests.support.wire import Said
 
 TEXT = 'é e\u0301 😀 \U0010ffff \u2028 \ufeff \0 \x7f \r\n \t " \\ \\u0041 </script> <|endoftext|>'
 VALUES = {
@@ -55,3 +57,18 @@ async def test_of_a_repeated_field_the_provider_sees_only_the_one_that_was_check
     assert (await proxy.post(PATHS["chat"], raw)).status == 200
     fields = json.loads(provider.last.raw, object_pairs_hook=list)
     assert [value for name, value in fields if name == "n"] == [2]
+
+
+@pytest.mark.parametrize("number", ["0.12345678901234567890123", "1e-400", "12345678901234567890.5", "1e400"])
+@pytest.mark.parametrize("place", ["schema", "arguments"])
+async def test_a_number_that_no_double_holds_is_kept(proxy, provider, number, place):
+    provider.answer(wire.messages(Said("Hi"), stream=False))
+    history = round_trip("chat", [("a", "weather", {}, "cold")])
+    history[0]["tool_calls"][0]["function"]["arguments"] = '{"n":@}'
+    fields = {"temperature": "0.70000000000000001"}
+    fields |= {"tools": [tool("chat", schema={"n": "@"})]} if place == "schema" else {"history": history}
+    raw = json.dumps(body("chat", "messages", **fields)).replace('"@"', number).replace("@", number)
+    raw = raw.replace('"0.70000000000000001"', "0.70000000000000001")
+    answer = await proxy.post(PATHS["chat"], raw.encode())
+    assert answer.status == 200, answer.raw
+    assert repr({"n": Decimal(number)})[1:-1] in repr(json.loads(provider.last.raw, parse_float=Decimal))
