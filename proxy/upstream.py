@@ -23,7 +23,8 @@ from proxy.providers import Provider
 
 POOL_IDLE_SECONDS = 4.0  # below the 5 s after which common servers close an idle connection
 STALE_SECONDS = 1.0  # a connection that breaks later than this was alive, and its request may have been run
-_PIECE_BYTES = 2**18  # under TLS, a single write never shows as unsent
+_PIECE_BYTES = 2**18
+_PACE_SECONDS = 0.002
 
 
 class Exchange(Protocol):
@@ -87,7 +88,7 @@ class HttpExchange:
     _inbox: Inbox
 
     def __init__(self, upstream: Upstream, provider: Provider) -> None:
-        self.status = 0
+        self.status, self._is_written = 0, False
         self.headers: Mapping[bytes, bytes] = {}
         self._upstream, self._provider = upstream, provider
         self._connection: Connection | None = None
@@ -95,7 +96,7 @@ class HttpExchange:
     @property
     def sent(self) -> bool:
         transport = self._connection and self._connection.transport
-        return bool(self.status or (transport and not transport.get_write_buffer_size()))
+        return bool(self.status or (self._is_written and transport and not transport.get_write_buffer_size()))
 
     async def open(self, path: str, headers: Mapping[str, str], body: bytes) -> None:
         provider, upstream = self._provider, self._upstream
@@ -118,12 +119,12 @@ class HttpExchange:
             if protocol is None or transport is None or transport.is_closing() or protocol.should_close:
                 connection.close()
                 continue
-            self._connection, self._inbox = connection, (inbox := Inbox(upstream.loop, transport))
+            self._connection, self._is_written = connection, False
+            self._inbox = inbox = Inbox(upstream.loop, transport)
             protocol.set_parser(inbox, None)
-            transport.writelines((b"%bcontent-length: %d\r\n\r\n" % (head, len(body)), body[:_PIECE_BYTES]))
-            for start in range(_PIECE_BYTES, len(body), _PIECE_BYTES):
-                transport.write(body[start : start + _PIECE_BYTES])
             sent_at = monotonic()
+            transport.writelines((b"%bcontent-length: %d\r\n\r\n" % (head, len(body)), body[:_PIECE_BYTES]))
+            self._is_written = len(body) <= _PIECE_BYTES or await self._write_rest(protocol, transport, body)
             while not inbox.status and not inbox.is_over:
                 await inbox.change()
             if inbox.status:
@@ -136,6 +137,16 @@ class HttpExchange:
             if inbox.head_bytes or protocol not in upstream.used or monotonic() > sent_at + STALE_SECONDS:
                 break
         raise ProviderError("provider_cut", "The provider closed the connection without an answer.")
+
+    async def _write_rest(self, protocol: ResponseHandler, transport: asyncio.Transport, body: bytes) -> bool:
+        """At the provider's pace, since TLS hides what is queued. It stops at an early answer."""
+        for start in range(_PIECE_BYTES, len(body), _PIECE_BYTES):
+            while protocol.writing_paused and not self._inbox.is_over and not self._inbox.status:
+                await asyncio.sleep(_PACE_SECONDS)
+            if self._inbox.is_over or self._inbox.status or transport.is_closing():
+                return False
+            transport.write(body[start : start + _PIECE_BYTES])
+        return True
 
     async def read(self) -> bytes:
         inbox = self._inbox
@@ -156,7 +167,8 @@ class HttpExchange:
         protocol, transport = connection.protocol, connection.transport
         self._inbox.close()
         # After a refusal, the provider may not have read the whole request.
-        if protocol is not None and transport and self._inbox.is_reusable and self.status == 200:
+        is_clean = self._is_written and self.status == 200 and self._inbox.is_reusable
+        if is_clean and protocol is not None and transport:
             transport.resume_reading()
             protocol.set_parser(None, None)
             connection.release()

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import re
+import socket
 import ssl
 from contextlib import AsyncExitStack, suppress
 
@@ -47,6 +48,7 @@ async def listen():
 
             server = await asyncio.start_server(serve, HOST, 0, **options)
             stack.callback(server.close)
+            server.sockets[0].setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)  # or the kernel grows it
             return f"{HOST}:{server.sockets[0].getsockname()[1]}"
 
         yield start
