@@ -72,3 +72,11 @@ async def test_a_number_that_no_double_holds_is_kept(proxy, provider, number, pl
     answer = await proxy.post(PATHS["chat"], raw.encode())
     assert answer.status == 200, answer.raw
     assert repr({"n": Decimal(number)})[1:-1] in repr(json.loads(provider.last.raw, parse_float=Decimal))
+
+
+async def test_a_setting_written_with_many_places_is_still_a_number(proxy, provider):
+    provider.answer(wire.messages(Said("Hi"), stream=False))
+    request = body("messages", "messages", cap=4000, thinking={"type": "enabled", "budget_tokens": 2000})
+    raw = json.dumps(request).replace("2000", "2000." + "0" * 30)
+    assert (await proxy.post(PATHS["messages"], raw.encode())).status == 200
+    assert provider.last.body["thinking"]["budget_tokens"] == 2000

@@ -125,3 +125,19 @@ async def test_more_than_a_hundred_calls_run_at_once(proxy, provider):
     await eventually(lambda: len(provider.requests) == 150)
     reply.wait.set()
     assert {answer.status for answer in await calls} == {200}
+
+
+async def test_only_a_deployments_own_fault_rests_it_and_only_an_answer_clears_that(proxy, provider):
+    (target,) = proxy.app.setup.models["chat"].targets
+    complaint = {"error": {"type": "invalid_request_error", "message": "No."}}
+    provider.answer(wire.sse(wire.chat_chunk({"content": "Hi"}), complaint))
+    await ask(proxy, "chat", "chat", stream=True)
+    assert target.failures == 0
+
+    provider.answer(Reply.json({}, 500), Reply([], wait=asyncio.Event()))
+    await ask(proxy, "chat", "chat")
+    call = asyncio.create_task(ask(proxy, "chat", "chat", stream=True))
+    await eventually(lambda: len(provider.requests) == 3)
+    call.cancel()
+    await proxy.quiet()
+    assert target.failures == 1

@@ -136,6 +136,7 @@ async def test_an_event_with_no_data_is_a_keep_alive(proxy, provider, model):
 
 async def test_an_emoji_split_between_two_events_does_not_end_the_stream(proxy, provider):
     halves = [json.dumps(chat_chunk({"content": half})) for half in ("\ud83d", "\ude42")]
+    halves[1] = halves[1].replace("ude42", "uDE42")
     provider.answer(sse(*halves, chat_chunk({}, "stop", usage=USAGE), "[DONE]"))
     assert hear("chat", await ask(proxy, "chat", "compatible", stream=True)).error is None
 
