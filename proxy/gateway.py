@@ -70,10 +70,10 @@ def state_folder(config: Config) -> Path:
     return folder
 
 
-async def open_configured_ledger(config: Config, patience: float = 0) -> Backend:
-    """With patience, in seconds, it waits for a server that is still starting."""
+async def open_configured_ledger(config: Config) -> Backend:
+    """It waits a little for a server that is still starting."""
     state_folder(config)
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + START_SECONDS
     while True:
         try:
             return await open_ledger(str(config.ledger), currency=config.currency)
@@ -86,7 +86,7 @@ async def open_configured_ledger(config: Config, patience: float = 0) -> Backend
 @asynccontextmanager
 async def open_gateway(setup: Setup) -> AsyncIterator[Gateway]:
     async with AsyncExitStack() as stack:
-        ledger = await open_configured_ledger(setup.config, START_SECONDS)
+        ledger = await open_configured_ledger(setup.config)
         stack.push_async_callback(ledger.close)
         gateway = Gateway(setup, ledger, Spool(state_folder(setup.config) / "settlements"))
         stack.push_async_callback(gateway.upstream.close)

@@ -21,7 +21,7 @@ from proxy.app import Tokentill, check_reload
 from proxy.config import Config
 from proxy.cork import CorkedProtocol
 from proxy.errors import ConfigError
-from proxy.gateway import START_SECONDS, Setup, load_setup, open_configured_ledger
+from proxy.gateway import Setup, load_setup, open_configured_ledger
 from proxy.observe.journal import Journal
 
 log = logging.getLogger("tokentill")
@@ -138,7 +138,7 @@ def _refuse_reload(error: Exception) -> None:
 
 
 async def _try_ledger(config: Config) -> None:
-    ledger = await open_configured_ledger(config, START_SECONDS)
+    ledger = await open_configured_ledger(config)
     try:
         check_ledger(ledger, config.sinks)
     finally:

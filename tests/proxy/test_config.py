@@ -116,6 +116,19 @@ def test_a_models_name_stays_as_typed(load, name):
             ["did you mean 'wallet'"],
         ),
         ("models:", "chain: ['nowhere:Stage']\nmodels:", ["chain", "nowhere"]),
+        ("models:", "admin_token: $TOKENTILL_ADMIN_TOKEN\nmodels:", ["admin_token"]),
+        ("models:", "admin_token: ${TOKEN:?is needed}\nmodels:", ["admin_token"]),
+        ("${KEY}", "${KEY", ["api_key"]),
+        ("${KEY}", "${ KEY }", ["api_key"]),
+        ("    id", "    <<: {retries: 1}\n    price: {input: 9, output: 9}\n    id", ["price"]),
+        ("    api_key", "    proxy: localhost:3128\n    api_key", ["proxy"]),
+        ("    api_key", "    proxy: http://[x\n    api_key", ["proxy"]),
+        ("    api_key", "    headers: {'a b:': c}\n    api_key", ["headers"]),
+        ("/v1", "/v1/chat/completions", ["base_url"]),
+        ("example.com", "<your-resource>.example.com", ["base_url"]),
+        ("models:", "state_dir: ~nobody-here/state\nmodels:", ["state_dir"]),
+        ("${KEY}", "\u201csecret\u201d", ["quotation mark"]),
+        ("    id", "\xa0\xa0\xa0\xa0id", ["no-break space"]),
         (CLEAN, "", ["mapping"]),
     ],
 )
@@ -158,27 +171,6 @@ def test_a_model_with_no_sure_price_stops_start_up(load, text, reason):
         load(text)
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "word"),
-    [
-        ("models:", "admin_token: $TOKENTILL_ADMIN_TOKEN\nmodels:", "admin_token"),
-        ("models:", "admin_token: ${TOKEN:?is needed}\nmodels:", "admin_token"),
-        ("models:", "admin_token: false\nmodels:", "admin_token"),
-        ("${KEY}", "${KEY", "api_key"),
-        ("${KEY}", "${ KEY }", "api_key"),
-        ("    id", "    <<: {retries: 1}\n    price: {input: 9, output: 9}\n    id", "price"),
-        ("    api_key", "    proxy: localhost:3128\n    api_key", "proxy"),
-        ("    api_key", "    proxy: http://[x\n    api_key", "proxy"),
-        ("    api_key", "    headers: {'a b:': c}\n    api_key", "headers"),
-        ("/v1", "/v1/chat/completions", "base_url"),
-        ("example.com", "<your-resource>.example.com", "base_url"),
-        ("models:", "state_dir: ~nobody-here/state\nmodels:", "state_dir"),
-        ("${KEY}", "\u201csecret\u201d", "quotation mark"),
-        ("    id", "\xa0\xa0\xa0\xa0id", "no-break space"),
-    ],
-)
-def test_a_mistyped_config_is_named(tmp_path, monkeypatch, old, new, word):
-    monkeypatch.setenv("KEY", "secret")
-    (tmp_path / "c.yaml").write_text(CLEAN.replace(old, new))
-    with pytest.raises(ConfigError, match=word):
-        Setup(load_config(tmp_path / "c.yaml"))
+def test_the_admin_token_is_not_a_switch(load):
+    with pytest.raises(ConfigError, match="admin_token"):
+        load(CLEAN + "admin_token: false\n")

@@ -127,16 +127,20 @@ def _around_results(turn: Turn, target: Target) -> list[Turn]:
     documents: list[Part] = []
     for part in turn.parts:
         if type(part) is ToolResult:
-            moved = [inner for inner in part.parts if type(inner) is Media and inner.kind == "document"]
+            moved = [inner for inner in part.parts if _is_document(inner)]
             if moved and not _is(target, "claude"):
                 documents += moved
-                kept = [inner for inner in part.parts if inner not in moved]
+                kept = [inner for inner in part.parts if not _is_document(inner)]
                 part = replace(part, parts=[*kept, Text("(document attached)")])
             results.append(part)
     rest = documents + turn.parts[len(results) :]
     if results and rest and _is(target, "llama", "mistral"):
         return [Turn("user", results), Turn("assistant", [Text("(results received)")]), Turn("user", rest)]
     return [Turn(turn.role, results + rest)]
+
+
+def _is_document(part: Part) -> bool:
+    return type(part) is Media and part.kind == "document"
 
 
 def _as_prose(parts: list[Part]) -> list[Part]:
